@@ -1,0 +1,133 @@
+"""Rows to learn from, and the checks that they pass once before anything is compiled."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxnn import checks
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Data:
+    """Inputs and targets. A pytree, so it passes through `jit`, `grad` and `vmap`.
+
+    Attributes:
+        x: Inputs, `(rows, inputs)`, or `(rows,)` for one input.
+        y: Targets, `(rows, outputs)` or `(rows,)`. Class labels count from 0.
+        h: The modulator of a modulated network: `(rows,)`, or one value for all rows.
+        weight: Row weights, `(rows,)`. A weight of 2 counts the row twice.
+    """
+
+    x: Any
+    y: Any
+    h: Any = None
+    weight: Any = None
+
+    def take(self, rows: Any) -> "Data":
+        """The rows that an index array, a mask or a slice picks."""
+        fields = (self.x, self.y, self.h, self.weight)
+        return Data(*(f if np.ndim(f) == 0 else np.asarray(f)[rows] for f in fields))
+
+
+def as_columns(array: Any) -> Any:
+    """`(rows,)` as `(rows, 1)`, so that flat and column vectors never broadcast to a square."""
+    return array[:, None] if array.ndim == 1 else array
+
+
+def column_names(x: Any) -> tuple[str, ...] | None:
+    """A DataFrame's column names, or None for a plain array."""
+    return tuple(map(str, x.columns)) if hasattr(x, "columns") else None
+
+
+def in_column_order(x: Any, names: tuple[str, ...] | None, name: str = "x") -> Any:
+    """A DataFrame with its columns matched to `names`. Plain arrays go by position."""
+    given = column_names(x)
+    if names is None or given is None or given == names:
+        return x
+    if sorted(given) != sorted(names) or len(set(names)) < len(names):
+        raise ValueError(f"{name} must have the columns {list(names)}, got {list(given)}")
+    return x[[x.columns[given.index(column)] for column in names]]
+
+
+def as_numbers(name: str, values: Any) -> np.ndarray:
+    """`values` as a real NumPy array, without a copy where it already is one."""
+    if np.ma.is_masked(values):
+        values = values.astype(np.float64).filled(np.nan)
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind == "O":
+            array = array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a dense array of numbers: {error}") from None
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold real numbers, got values of type {array.dtype}")
+    return array
+
+
+def require_finite(name: str, array: np.ndarray) -> None:
+    if array.dtype.kind != "f":
+        return
+    # One BLAS pass and no temporary array. Overflow only leads to the exact test below.
+    flat = array.ravel(order="K")
+    if np.isfinite(np.vdot(flat, flat)):
+        return
+    finite = np.isfinite(array)
+    if not finite.all():
+        at = np.unravel_index(finite.argmin(), array.shape)
+        place = ", ".join(f"{axis} {i}" for axis, i in zip(("row", "column"), at, strict=False))
+        value = "NaN" if np.isnan(array[at]) else array[at]
+        raise ValueError(f"{name} must be finite, got {value} at {place}")
+
+
+def checked_table(name: str, values: Any) -> np.ndarray:
+    """A finite `(rows, columns)` array."""
+    if values is None:
+        raise ValueError(f"{name} must be an array of numbers, got None")
+    array = as_numbers(name, values)
+    if array.ndim not in (1, 2):
+        raise ValueError(
+            f"{name} must have shape (rows,) or (rows, columns), got shape {array.shape}"
+        )
+    array = as_columns(array)
+    require_finite(name, array)
+    return array
+
+
+def checked_per_row(name: str, values: Any, rows: int) -> np.ndarray | None:
+    """A finite `(rows,)` array, from a flat array, a column, or one value for all rows."""
+    if values is None:
+        return None
+    array = as_numbers(name, values).astype(np.float64, copy=False)
+    if array.shape not in ((), (rows,), (rows, 1)):
+        raise ValueError(
+            f"{name} must be one value, or one for each of the {rows} rows of x, "
+            f"got shape {array.shape}"
+        )
+    array = np.full(rows, array) if array.ndim == 0 else array if array.ndim == 1 else array[:, 0]
+    require_finite(name, array)
+    return array
+
+
+def checked(data: Data, name: str = "") -> Data:
+    """`data` as finite NumPy arrays: `x` and `y` with two axes, `h` and `weight` with one."""
+    checks.instance(name or "data", data, Data)
+    of = f"{name} " if name else ""
+    x, y = checked_table(f"{of}x", data.x), checked_table(f"{of}y", data.y)
+    if len(x) == 0:
+        raise ValueError(f"{of}x has no rows: its shape is {x.shape}")
+    if len(y) != len(x):
+        raise ValueError(f"{of}x has {len(x)} rows but {of}y has {len(y)}")
+    if y.shape[1] == 0:
+        raise ValueError(f"{of}y has no columns: its shape is {y.shape}")
+    weight = checked_per_row(f"{of}weight", data.weight, len(x))
+    if weight is not None:
+        if weight.min() < 0:
+            raise ValueError(
+                f"{of}weight must be at least 0, got {weight.min()} at row {weight.argmin()}"
+            )
+        if not weight.any():
+            raise ValueError(f"{of}weight is zero for every row")
+    return Data(x, y, checked_per_row(f"{of}h", data.h, len(x)), weight)

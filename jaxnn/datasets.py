@@ -1,0 +1,77 @@
+"""Small built-in problems, and ways to pair and reweight data."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxnn import checks
+from jaxnn.data import Data, as_numbers, checked_per_row
+
+BOOLEAN_FUNCTIONS = (
+    *("false", "and", "x_and_not_y", "x", "y_and_not_x", "y", "xor", "or"),
+    *("nor", "xnor", "not_y", "x_or_not_y", "not_x", "y_or_not_x", "nand", "true"),
+)
+"""By number: the truth table for (x, y) = 00, 01, 10, 11, most significant bit first."""
+
+
+def boolean(function: str | int) -> Data:
+    """The four rows of a two-input Boolean function, given by name or number."""
+    if isinstance(function, str):
+        checks.choice("function", function.lower(), BOOLEAN_FUNCTIONS)
+        function = BOOLEAN_FUNCTIONS.index(function.lower())
+    number = checks.count("function", function, least=0, most=15)
+    x = np.array([[0.0, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]])
+    return Data(x, (number >> np.arange(3, -1, -1) & 1).astype(float))
+
+
+def boolean_pairing(first: str | int, second: str | int) -> Data:
+    """Eight rows: the function `first` at h = 0 and `second` at h = 1."""
+    at_zero = boolean(first)
+    return pair(at_zero.x, at_zero.y, boolean(second).y)
+
+
+def addition(n_pairs: int = 1000, seed: int = 0) -> Data:
+    """Random pairs from [0, 0.5), and their sums."""
+    x = np.random.default_rng(seed).uniform(0, 0.5, (checks.count("n_pairs", n_pairs), 2))
+    return Data(x, x.sum(axis=1))
+
+
+def modulated_addition(n_pairs: int = 1000, seed: int = 0) -> Data:
+    """Each pair of `addition` twice: a + b at h = 0, and 0.3 (a + b) at h = 1."""
+    sums = addition(n_pairs, seed)
+    return pair(sums.x, sums.y, 0.3 * sums.y)
+
+
+def pair(x: Any, y_at_zero: Any, y_at_one: Any) -> Data:
+    """Each row of `x` twice running, at h = 0 and h = 1, as `shuffle="stride"` needs them."""
+    x = as_numbers("x", x)
+    y0, y1 = as_numbers("y_at_zero", y_at_zero), as_numbers("y_at_one", y_at_one)
+    if y0.shape != y1.shape or y0.shape[:1] != x.shape[:1]:
+        raise ValueError(
+            "y_at_zero and y_at_one must have one shape, with a row for each row of x, "
+            f"got {y0.shape} and {y1.shape} for x of shape {x.shape}"
+        )
+    y = np.stack([y0, y1], axis=1).reshape(-1, *y0.shape[1:])
+    return Data(np.repeat(x, 2, axis=0), y, h=np.tile([0.0, 1.0], len(x)))
+
+
+def folds(data: Data, k: int = 5, seed: int = 0) -> list[Data]:
+    """`k` views of `data`, each with weight 0 on another fold. `x` is not copied.
+
+    Give them to `fit_many` with `validation="zero_weight"` for k-fold validation.
+    """
+    rows = len(data.x)
+    fold = np.random.default_rng(seed).permutation(rows) % checks.count("k", k, least=2, most=rows)
+    return [_reweighted(data, fold != held) for held in range(k)]
+
+
+def bootstrap(data: Data, n: int = 200, seed: int = 0) -> list[Data]:
+    """`n` resamples of `data` with replacement, as row weights. `x` is not copied."""
+    rng, rows = np.random.default_rng(seed), len(data.x)
+    draws = (rng.integers(rows, size=rows) for _ in range(checks.count("n", n)))
+    return [_reweighted(data, np.bincount(drawn, minlength=rows)) for drawn in draws]
+
+
+def _reweighted(data: Data, factor: np.ndarray) -> Data:
+    weight = checked_per_row("weight", data.weight, len(factor))
+    return Data(data.x, data.y, data.h, factor * (1.0 if weight is None else weight))

@@ -1,0 +1,26 @@
+"""Writes that either replace a file whole or leave it as it was."""
+
+import os
+import shutil
+import uuid
+from pathlib import Path
+
+PathLike = str | os.PathLike[str]
+
+
+def write_atomically(path: PathLike, content: bytes) -> None:
+    target = Path(path).resolve()  # Through a link, to the file that it names.
+    draft = target.with_name(f".{target.name[:64]}.{uuid.uuid4().hex[:8]}.part")
+    try:
+        with draft.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.is_file():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    finally:
+        if draft.exists():
+            draft.unlink()

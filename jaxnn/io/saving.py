@@ -1,0 +1,103 @@
+"""`save` and `load`. docs/formats.md describes the file."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxnn.data import Data, checked, in_column_order
+from jaxnn.io import container, outcomes
+from jaxnn.io.atomic import PathLike
+from jaxnn.io.settings import Decoder, Encoder
+from jaxnn.population.results import Population
+from jaxnn.training.result import Fit
+from jaxnn.training.task import Setup
+from jaxnn.training.validation import Validation
+
+
+def save(result: Fit | Population, path: PathLike, *, notes: Any = None) -> None:
+    """Write a fit or a population to one safetensors file, atomically.
+
+    It holds all that `predict` and an exact `resume` need but the training rows. A custom
+    function or class is stored by name alone: pass it to `load`. `notes` is any JSON value of
+    your own, which `jaxnn.io.load_notes` reads back.
+    """
+    encode = Encoder()
+    description: dict[str, Any] = {"notes": notes}
+    if isinstance(result, Fit):
+        description |= {"kind": "fit", "seed": result.seed, "setup": encode(storable(result.setup))}
+        one = jax.tree.map(lambda leaf: np.asarray(leaf)[None], result.outcome)
+        arrays = outcomes.to_arrays(one._replace(log_steps=result.outcome.log_steps))
+    elif isinstance(result, Population):
+        description |= {
+            "kind": "population",
+            "setups": [encode(storable(setup)) for setup in result.setups],
+            "grid": result.grid,
+            "seconds_per_step": result.seconds_per_step,
+        }
+        result = result.compact()
+        arrays = {"members": result.members}
+        for number, outcome in enumerate(result.groups):
+            arrays |= outcomes.to_arrays(outcome, f"group.{number}.")
+    else:
+        raise ValueError(
+            f"save takes a Fit or a Population, then a path; got {type(result).__name__}"
+        )
+    container.write(path, description, arrays | encode.arrays)
+
+
+def load(path: PathLike, **custom: Any) -> Any:
+    """Read the `Fit` or `Population` that `save` wrote. Nothing in the file is run or imported.
+
+    Pass whatever was custom under the name of its setting, as in
+    `load(path, activation=my_function)`. The error for a missing one gives the keyword.
+    """
+    with container.reading(path) as (description, arrays):
+        decode = Decoder(arrays, custom)
+        if description["kind"] == "fit":
+            setup = decode(description["setup"])
+            outcome = outcomes.from_arrays(arrays, setup).members(0)
+            result: Any = Fit(setup, int(description["seed"]), outcome)
+        elif description["kind"] == "population":
+            result = _population(description, arrays, decode(description["setups"]))
+        else:
+            raise ValueError(f"it holds a {description['kind']!r}, not a fit or a population")
+        if decode.unused:
+            raise ValueError(f"it has no custom {' or '.join(sorted(decode.unused))}")
+        return result
+
+
+def load_notes(path: PathLike) -> Any:
+    """The `notes` that were given to `save`, or None."""
+    with container.reading(path) as (description, _):
+        return description["notes"]
+
+
+def storable(setup: Setup) -> Setup:
+    """`setup`, with the user's validation rows as plain arrays in the training columns' order."""
+    holdout = setup.recipe.holdout
+    if holdout is None or not isinstance(rows := holdout.rows, Data):
+        return setup
+    rows = checked(replace(rows, x=in_column_order(rows.x, setup.columns)))
+    full = isinstance(setup.recipe.validation, Validation)
+    validation = replace(holdout, rows=rows) if full else rows
+    return replace(setup, recipe=replace(setup.recipe, validation=validation))
+
+
+def _population(description: Any, arrays: container.Arrays, setups: Any) -> Population:
+    members = arrays["members"]
+    setup_of, group_of, row_of, _ = members.reshape(-1, 4).T
+    groups = []
+    for number in range(len(np.unique(group_of))):
+        own = group_of == number
+        group = outcomes.from_arrays(arrays, setups[setup_of[own][0]], f"group.{number}.")
+        if (
+            members.min() < 0
+            or row_of[own].max() >= len(group.status)
+            or setup_of.max() >= len(setups)
+        ):
+            raise ValueError("it lists a member that it does not hold")
+        groups.append(group)
+    grid = {str(name): int(size) for name, size in description["grid"].items()}
+    return Population(setups, tuple(groups), members, grid, float(description["seconds_per_step"]))

@@ -1,0 +1,112 @@
+"""Settings as JSON and back.
+
+A file can name only what the tables below list, so loading imports and runs nothing of its
+choosing. Anything else is stored by name alone, and the caller passes it to `load`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+import optax
+
+from jaxnn import costs, models
+from jaxnn.data import Data
+from jaxnn.io.container import Arrays
+from jaxnn.training import stopping
+from jaxnn.training.newton import newton
+from jaxnn.training.optimizer import Call, Optimizer, Schedule
+from jaxnn.training.recipe import Recipe
+from jaxnn.training.scaling import Scaling
+from jaxnn.training.task import Setup
+from jaxnn.training.validation import Validation
+
+_CLASSES: dict[str, Any] = {
+    kind.__name__: kind
+    for kind in (
+        *(models.LinearRegression, models.LogisticRegression, models.MLP),
+        *models.MODULATED.values(),
+        *(costs.SquaredError, costs.CrossEntropy),
+        *(stopping.CostChange, stopping.GradientNorm, stopping.MaxError, stopping.MeanError),
+        *(stopping.Patience, Optimizer, Schedule, Recipe, Validation, Data, Scaling, Setup),
+    )
+}
+_OPTAX = """adabelief adadelta adafactor adagrad adam adamax adamaxw adamw adan amsgrad fromage lamb
+lars lbfgs lion nadam nadamw novograd radam rmsprop rprop sgd sign_sgd sm3 yogi constant_schedule
+cosine_decay_schedule cosine_onecycle_schedule exponential_decay linear_onecycle_schedule
+linear_schedule polynomial_schedule warmup_constant_schedule warmup_cosine_decay_schedule
+warmup_exponential_decay_schedule"""
+_FUNCTIONS: dict[str, Any] = {
+    "newton": newton,
+    **models.ACTIVATIONS,
+    **{f"optax.{name}": getattr(optax, name) for name in _OPTAX.split() if hasattr(optax, name)},
+}
+_FUNCTION_NAMES = {id(function): name for name, function in _FUNCTIONS.items()}
+
+
+class Encoder:
+    """Turns settings into JSON values, and gathers their arrays in `arrays`."""
+
+    def __init__(self) -> None:
+        self.arrays: Arrays = {}
+        self.custom: dict[str, Any] = {}  # By the keyword under which `load` takes each.
+
+    def __call__(self, value: Any, field: str = "") -> Any:
+        if isinstance(value, np.generic):
+            value = value.item()
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        if type(value) is tuple:
+            return [self(item, field) for item in value]
+        if isinstance(value, np.ndarray):
+            name = f"settings.{len(self.arrays)}.{field}"
+            self.arrays[name] = value
+            return {"array": name}
+        if id(value) in _FUNCTION_NAMES:
+            return {"function": _FUNCTION_NAMES[id(value)]}
+        if _CLASSES.get(type(value).__name__) is not type(value):
+            return self._by_name(value, field)
+        if isinstance(value, Call):
+            parts = {name: self(argument, name) for name, argument in value.items}
+            parts["factory"] = self(value.factory, field)
+        else:
+            parts = {f.name: self(getattr(value, f.name), f.name) for f in fields(value)}
+        return {"class": type(value).__name__, "fields": parts}
+
+    def _by_name(self, value: Any, field: str) -> dict[str, str]:
+        keyword, number = field, 1
+        while self.custom.setdefault(keyword, value) is not value and self.custom[keyword] != value:
+            number += 1
+            keyword = f"{field}_{number}"
+        return {"custom": keyword, "name": getattr(value, "__name__", type(value).__name__)}
+
+
+class Decoder:
+    """The inverse of `Encoder`. Each class checks its own fields as it is built."""
+
+    def __init__(self, arrays: Arrays, custom: Mapping[str, Any]) -> None:
+        self._arrays, self._custom = arrays, custom
+        self.unused = set(custom)
+
+    def __call__(self, node: Any) -> Any:
+        if isinstance(node, list):
+            return tuple(map(self, node))
+        if not isinstance(node, dict):
+            return node
+        if "array" in node:
+            return self._arrays[node["array"]]
+        if "function" in node:
+            return _FUNCTIONS[node["function"]]
+        if "custom" in node:
+            keyword = node["custom"]
+            if keyword not in self._custom:
+                raise ValueError(
+                    f"it uses a custom {keyword}, {node['name']!r}, which a file cannot hold; "
+                    f"pass it as load(path, {keyword}=...)"
+                )
+            self.unused.discard(keyword)
+            return self._custom[keyword]
+        return _CLASSES[node["class"]](
+            **{name: self(part) for name, part in node["fields"].items()}
+        )

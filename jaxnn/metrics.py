@@ -1,0 +1,62 @@
+"""Scores of predictions, in NumPy. The truth comes first, as in scikit-learn."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxnn.data import as_columns, as_numbers, checked_per_row
+
+
+def mse(actual: Any, predicted: Any, weight: Any = None) -> float:
+    """The mean of (predicted - actual)² over rows and outputs."""
+    actual, predicted = _table("actual", actual), _table("predicted", predicted)
+    _require_same_shape(actual, predicted)
+    squares = ((predicted - actual) ** 2).mean(axis=1)
+    return float(np.average(squares, weights=checked_per_row("weight", weight, len(actual))))
+
+
+def labels(outputs: Any) -> np.ndarray:
+    """Class numbers `(rows,)` from labels, probabilities of class 1, or a column per class."""
+    table = _table("outputs", outputs)
+    if not np.isfinite(table).all():
+        raise ValueError(f"outputs must be finite, got {table[~np.isfinite(table)][0]}")
+    if table.shape[1] > 1:
+        return table.argmax(axis=1)
+    column = table[:, 0]
+    is_whole = column == np.floor(column)
+    if (column < 0).any() or (column[~is_whole] > 1).any():
+        bad = column[(column < 0) | (~is_whole & (column > 1))][0]
+        raise ValueError(f"a label must be a whole number from 0, or a probability, got {bad}")
+    return np.where(is_whole, column, column > 0.5).astype(np.int64)
+
+
+def accuracy(actual: Any, predicted: Any, weight: Any = None) -> float:
+    """The share of rows in the right class. Both arguments take any form that `labels` does."""
+    actual, predicted = labels(actual), labels(predicted)
+    _require_same_shape(actual, predicted)
+    weight = checked_per_row("weight", weight, len(actual))
+    return float(np.average(actual == predicted, weights=weight))
+
+
+def confusion(actual: Any, predicted: Any, n_classes: int | None = None) -> np.ndarray:
+    """Counts `(classes, classes)`. Rows are actual classes and columns are predicted ones."""
+    columns = max(_table("actual", actual).shape[1], _table("predicted", predicted).shape[1], 2)
+    actual, predicted = labels(actual), labels(predicted)
+    _require_same_shape(actual, predicted)
+    needed = int(max(actual.max(), predicted.max())) + 1
+    if n_classes is not None and n_classes < needed:
+        raise ValueError(f"n_classes must be at least {needed} for these labels, got {n_classes}")
+    size = n_classes or max(needed, columns)
+    return np.bincount(actual * size + predicted, minlength=size * size).reshape(size, size)
+
+
+def _table(name: str, values: Any) -> np.ndarray:
+    table = as_columns(as_numbers(name, values)).astype(np.float64, copy=False)
+    if table.ndim != 2 or table.size == 0:
+        raise ValueError(f"{name} must be (rows,) or (rows, outputs), got shape {table.shape}")
+    return table
+
+
+def _require_same_shape(actual: np.ndarray, predicted: np.ndarray) -> None:
+    if actual.shape != predicted.shape:
+        raise ValueError(f"actual has shape {actual.shape} but predicted has {predicted.shape}")

@@ -1,0 +1,26 @@
+"""Models: frozen values whose `init` and `apply` are pure functions."""
+
+from jaxnn.models.layers import ACTIVATIONS, Layer
+from jaxnn.models.linear import Linear, LinearRegression, LogisticRegression
+from jaxnn.models.mlp import MLP, Network
+from jaxnn.models.modulated import MODULATED, UESMANN, HInput, OutputBlending
+from jaxnn.models.protocol import Model, Params, is_modulated, output_kind, outputs_of
+
+__all__ = [
+    "ACTIVATIONS",
+    "MLP",
+    "MODULATED",
+    "UESMANN",
+    "HInput",
+    "Layer",
+    "Linear",
+    "LinearRegression",
+    "LogisticRegression",
+    "Model",
+    "Network",
+    "OutputBlending",
+    "Params",
+    "is_modulated",
+    "output_kind",
+    "outputs_of",
+]

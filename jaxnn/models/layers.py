@@ -1,0 +1,70 @@
+"""The parts that every built-in model is made of."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+
+class Layer(NamedTuple):
+    """`weight` is `(outputs, inputs)` and `bias` is `(outputs,)`."""
+
+    weight: Any
+    bias: Any
+
+
+def identity(z: jax.Array) -> jax.Array:
+    return z
+
+
+ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
+    "identity": identity,
+    "sigmoid": jax.nn.sigmoid,
+    "tanh": jnp.tanh,
+    "relu": jax.nn.relu,
+    "leaky_relu": jax.nn.leaky_relu,  # Slope 0.01; Keras's default is 0.2.
+    "elu": jax.nn.elu,
+    "selu": jax.nn.selu,
+    "gelu": partial(jax.nn.gelu, approximate=False),
+    "silu": jax.nn.silu,
+    "softplus": jax.nn.softplus,
+}
+OUTPUTS = {"linear": identity, "sigmoid": ACTIVATIONS["sigmoid"], "softmax": jax.nn.softmax}
+
+
+def squash(output: str, logits: jax.Array) -> jax.Array:
+    return OUTPUTS[output](logits)  # type: ignore[operator]
+
+
+def input_rows(x: Any) -> jax.Array:
+    """`x` as `(rows, inputs)`. A flat array is one input."""
+    x = jnp.asarray(x)
+    return x[:, None] if x.ndim == 1 else x
+
+
+def weighted_sums(layer: Layer, x: jax.Array) -> jax.Array:
+    """W x for each row. Full precision: accelerators would otherwise round to 10 bits."""
+    return jnp.einsum("ri,oi->ro", x, layer.weight, precision="highest")
+
+
+def affine(layer: Layer, x: jax.Array) -> jax.Array:
+    """W x + b for each row."""
+    return weighted_sums(layer, x) + layer.bias[None, :]
+
+
+def random_layers(key: jax.Array, sizes: Sequence[int], limit: float | None) -> tuple[Layer, ...]:
+    """Layers between `sizes`, uniform in ±`limit`, or in ±1/sqrt(fan-in) without one."""
+    shapes = [(units, fan_in + 1) for fan_in, units in itertools.pairwise(sizes)]
+    ends = list(itertools.accumulate(map(math.prod, shapes)))
+    # One draw compiles faster than one per layer. It is in float32 whatever the default
+    # dtype, so that a seed means the same start in both precisions.
+    draws = jax.random.uniform(key, (ends[-1],), jnp.float32, -1, 1).astype(float)
+    layers = []
+    for shape, part in zip(shapes, jnp.split(draws, ends[:-1]), strict=True):
+        block = part.reshape(shape) * (max(shape[1] - 1, 1) ** -0.5 if limit is None else limit)
+        layers.append(Layer(block[:, 1:], block[:, 0]))
+    return tuple(layers)

@@ -1,0 +1,52 @@
+"""Linear and logistic regression."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+
+from jaxnn import checks
+from jaxnn.models.layers import Layer, affine, input_rows, weighted_sums
+from jaxnn.models.protocol import FromLogits
+
+
+@dataclass(frozen=True)
+class Linear(FromLogits):
+    """One `Layer` that starts at zero. Without an `intercept` its bias stays there."""
+
+    intercept: bool = True
+
+    def __post_init__(self) -> None:
+        checks.choice("intercept", self.intercept, (True, False))
+        checks.settle(self, intercept=bool(self.intercept))
+
+    def init(self, key: jax.Array, n_inputs: int, n_outputs: int) -> Layer:
+        return Layer(jnp.zeros((n_outputs, n_inputs)), jnp.zeros(n_outputs))
+
+    def logits(self, params: Layer, x: Any) -> jax.Array:
+        return (affine if self.intercept else weighted_sums)(params, input_rows(x))
+
+    def map_ends(
+        self, params: Layer, first: Callable[[Layer], Layer], last: Callable[[Layer], Layer]
+    ) -> Layer:
+        """Rewrite the layers that meet the inputs and the outputs, to change their units."""
+        return last(first(params))
+
+
+@dataclass(frozen=True)
+class LinearRegression(Linear):
+    """y = W x + b. The parameters are one `Layer`."""
+
+    output: ClassVar[str] = "linear"
+
+
+@dataclass(frozen=True)
+class LogisticRegression(Linear):
+    """p = sigmoid(w x + b) for two classes, and p = softmax(W x + b) for more.
+
+    The parameters are one `Layer`, with one output for two classes.
+    """
+
+    output: ClassVar[str] = "softmax"

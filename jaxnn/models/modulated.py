@@ -1,0 +1,100 @@
+"""Networks that a modulator `h` turns from one function into another.
+
+They follow James Finnis's UESMANN and the two baselines that he measures it against.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+
+from jaxnn.models.layers import Layer, input_rows, squash, weighted_sums
+from jaxnn.models.mlp import Layers, Network, Rewrite, map_end_layers
+from jaxnn.models.protocol import output_kind, require_matching_h
+
+
+@dataclass(frozen=True)
+class Modulated(Network):
+    """A `Network` that takes `h` beside `x`, with sigmoid units throughout by default."""
+
+    activation: str | Callable[[jax.Array], jax.Array] = "sigmoid"
+    output: str = "sigmoid"
+    modulated: ClassVar[bool] = True
+
+    def rows_and_h(self, x: Any, h: Any) -> tuple[jax.Array, jax.Array]:
+        """`x` as `(rows, inputs)` and `h` as `(rows, 1)`."""
+        require_matching_h(self, h)
+        x = input_rows(x)
+        h = jnp.asarray(h, jnp.result_type(x, 0.0)).reshape(-1, 1)
+        return x, jnp.broadcast_to(h, (len(x), 1))
+
+
+@dataclass(frozen=True)
+class UESMANN(Modulated):
+    """Every layer computes activation((1 + h) W x + b). The biases are not modulated.
+
+    See `Network` for the settings.
+    """
+
+    def logits(self, params: Layers, x: Any, h: Any = None) -> jax.Array:
+        x, h = self.rows_and_h(x, h)
+        return self.forward(
+            params, x, lambda layer, a: (1 + h) * weighted_sums(layer, a) + layer.bias[None, :]
+        )
+
+
+@dataclass(frozen=True)
+class HInput(Modulated):
+    """An MLP with `h` as one more input, the last. See `Network` for the settings."""
+
+    def init(self, key: jax.Array, n_inputs: int, n_outputs: int) -> Layers:
+        return super().init(key, n_inputs + 1, n_outputs)
+
+    def logits(self, params: Layers, x: Any, h: Any = None) -> jax.Array:
+        return self.forward(params, jnp.concatenate(self.rows_and_h(x, h), axis=1))
+
+    map_ends = staticmethod(map_end_layers)
+
+
+@dataclass(frozen=True)
+class OutputBlending(Modulated):
+    """(1 - h) f0(x) + h f1(x), of two MLPs. See `Network` for the settings.
+
+    The parameters are a pair: the layers of f0, then those of f1.
+    """
+
+    def init(self, key: jax.Array, n_inputs: int, n_outputs: int) -> tuple[Layers, Layers]:
+        key0, key1 = jax.random.split(key)
+        return super().init(key0, n_inputs, n_outputs), super().init(key1, n_inputs, n_outputs)
+
+    def apply(self, params: tuple[Layers, Layers], x: Any, h: Any = None) -> jax.Array:
+        x, h = self.rows_and_h(x, h)
+        z0, z1 = (self.forward(layers, x) for layers in params)
+        kind = output_kind(self, z0.shape[-1])
+        return (1 - h) * squash(kind, z0) + h * squash(kind, z1)
+
+    def logits(self, params: tuple[Layers, Layers], x: Any, h: Any = None) -> jax.Array:
+        """The logits of the blended probabilities, for `h` in [0, 1], computed in log space."""
+        if self.output == "linear":
+            return self.apply(params, x, h)
+        x, h = self.rows_and_h(x, h)
+        z0, z1 = (self.forward(layers, x) for layers in params)
+
+        def blend(log_p: Callable[[jax.Array], jax.Array]) -> jax.Array:
+            return jnp.logaddexp(jnp.log1p(-h) + log_p(z0), jnp.log(h) + log_p(z1))
+
+        if output_kind(self, z0.shape[-1]) == "softmax":
+            return blend(jax.nn.log_softmax)
+        return blend(jax.nn.log_sigmoid) - blend(lambda z: jax.nn.log_sigmoid(-z))
+
+    @staticmethod
+    def map_ends(
+        params: tuple[Layers, Layers], first: Rewrite, last: Rewrite
+    ) -> tuple[tuple[Layer, ...], ...]:
+        return tuple(map_end_layers(layers, first, last) for layers in params)
+
+
+MODULATED = {"uesmann": UESMANN, "blending": OutputBlending, "hinput": HInput}
+"""The three kinds by their short names."""

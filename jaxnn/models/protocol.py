@@ -1,0 +1,61 @@
+"""What jaxnn asks of a model, a user's own included."""
+
+from typing import Any, Protocol
+
+import jax
+
+from jaxnn.models.layers import squash
+
+Params = Any
+"""Any pytree of arrays. Leaves with two or more axes are weights, which `l2` penalises."""
+
+
+class Model(Protocol):
+    """A hashable value with two pure methods. A frozen dataclass is the usual form.
+
+    A model may also have:
+
+    - `output`: "linear" (the default), "sigmoid" or "softmax". It picks the default cost.
+    - `logits(params, x)`: the outputs before the sigmoid or softmax. `CrossEntropy` needs it.
+    - `modulated = True`: `apply` and `logits` then take `h`, of shape `(rows,)`, after `x`.
+    """
+
+    def init(self, key: jax.Array, n_inputs: int, n_outputs: int) -> Params:
+        """Starting parameters."""
+
+    def apply(self, params: Params, x: Any, *args: Any, **kwargs: Any) -> jax.Array:
+        """Outputs `(rows, outputs)` for inputs `(rows, inputs)`."""
+
+
+def is_modulated(model: Model) -> bool:
+    return getattr(model, "modulated", False)
+
+
+def output_kind(model: Model, n_outputs: int) -> str:
+    """ "linear", "sigmoid" or "softmax". A softmax of one logit stands for a sigmoid."""
+    kind = getattr(model, "output", "linear")
+    return "sigmoid" if kind == "softmax" and n_outputs == 1 else kind
+
+
+def outputs_of(model: Model, params: Params, x: Any, h: Any, method: str = "apply") -> jax.Array:
+    """`model.apply` or `model.logits` as `(rows, outputs)`, with `h` if the model takes it."""
+    require_matching_h(model, h)
+    result = getattr(model, method)(params, x, *(() if h is None else (h,)))
+    return result[:, None] if result.ndim == 1 else result
+
+
+def require_matching_h(model: Model, h: Any) -> None:
+    name = type(model).__name__
+    if is_modulated(model) and h is None:
+        raise ValueError(f"h is missing: {name} needs a modulator, per row or one value for all")
+    if h is not None and not is_modulated(model):
+        raise ValueError(f"h was given, but {name} is not modulated and would ignore it")
+
+
+class FromLogits:
+    """Gives a model with `logits` and `output` its `apply`."""
+
+    def apply(self: Any, params: Params, x: Any, h: Any = None) -> jax.Array:
+        """Outputs `(rows, outputs)` for `x` `(rows, inputs)` and, if modulated, `h` `(rows,)`."""
+        logits = outputs_of(self, params, x, h, "logits")
+        return squash(output_kind(self, logits.shape[-1]), logits)

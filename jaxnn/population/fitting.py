@@ -1,0 +1,156 @@
+"""`fit_many`."""
+
+import itertools
+import math
+import time
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Executor
+from contextlib import closing
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxnn import checks
+from jaxnn.costs import CostLike
+from jaxnn.data import Data
+from jaxnn.io.atomic import PathLike
+from jaxnn.models import Model, Params
+from jaxnn.population.checkpoint import Checkpoint
+from jaxnn.population.planning import BlockPlan, plan_blocks
+from jaxnn.population.results import Population
+from jaxnn.population.running import run_blocks
+from jaxnn.training.block import default_device
+from jaxnn.training.driver import Outcome
+from jaxnn.training.progress import ProgressBar
+from jaxnn.training.recipe import Recipe
+from jaxnn.training.separation import with_separation
+from jaxnn.training.task import Task, count_params, prepare
+
+MAX_MEMBERS = 10_000_000
+MAX_TOTAL_PARAMETERS = 1_000_000_000
+
+
+def fit_many(
+    model: Model,
+    data: Data | Sequence[Data],
+    cost: CostLike | Sequence[CostLike | None] | None = None,
+    recipe: Recipe | Sequence[Recipe | None] | None = None,
+    *,
+    seeds: Iterable[int] = (0,),
+    init: Params | None = None,
+    progress: bool | None = None,
+    checkpoint: PathLike | None = None,
+    executor: Executor | None = None,
+) -> Population:
+    """Fit every combination of data, cost, recipe and seed.
+
+    A list for `data`, `cost` or `recipe` adds an axis, in that order; `seeds` is the last axis.
+    A member that diverges or misses its stop is recorded in `status`, and the rest go on.
+    `fit(..., seed=s)` replays any member, up to rounding. See `fit` for the other arguments.
+
+    Args:
+        seeds: Whole numbers, such as `range(1000)`.
+        checkpoint: A folder for finished blocks. The same call picks up where it stopped.
+        executor: Any `concurrent.futures.Executor`. By default, a thread for each core or
+            local accelerator.
+    """
+    given = {"data": data, "cost": cost, "recipe": recipe}
+    lists = {name: value for name, value in given.items() if isinstance(value, list | tuple)}
+    grid = {name: len(value) for name, value in lists.items()}
+    if empty := [name for name, length in grid.items() if not length]:
+        raise ValueError(f"{empty[0]} is an empty list")
+    seed_array = _checked_seeds(seeds, math.prod(grid.values()))
+    combinations = itertools.product(*(lists.get(name, [value]) for name, value in given.items()))
+    tasks = [prepare(model, *combination, init) for combination in combinations]  # type: ignore[call-arg]
+    _require_room(tasks, len(seed_array))
+
+    plans = plan_blocks(tasks, len(seed_array), default_device().platform == "cpu")
+    store = None if checkpoint is None else Checkpoint(checkpoint, tasks, seed_array, plans)
+    done: dict[int, tuple[Outcome, float]] = {}
+    for number, plan in enumerate(plans):
+        if store and (stored := store.read(number, tasks[plan.tasks[0]].setup)):
+            done[number] = stored
+    left = {number: plan for number, plan in enumerate(plans) if number not in done}
+
+    label = f"Fitting {len(tasks) * len(seed_array):,} × {type(model).__name__}"
+    with ProgressBar(label, progress) as bar:
+
+        def show(blocks_done: float) -> None:
+            bar((len(plans) - len(left) + blocks_done) / len(plans))
+
+        clock = time.perf_counter()
+        with closing(run_blocks(tasks, seed_array, left, executor, show)) as finishing:
+            for number, outcome in finishing:
+                own = [tasks[at] for at in plans[number].tasks[: plans[number].size]]
+                before, clock = clock, time.perf_counter()
+                done[number] = (with_separation(own, outcome), clock - before)
+                if store:
+                    store.write(number, *done[number])
+    return _population(tasks, seed_array, grid, plans, done)
+
+
+def _checked_seeds(seeds: Any, n_tasks: int) -> np.ndarray:
+    if isinstance(seeds, str) or not isinstance(seeds, Iterable):
+        raise ValueError(f"seeds must be whole numbers, such as range(100), got {seeds!r}")
+    most = MAX_MEMBERS // n_tasks
+    too_many = isinstance(seeds, range) and len(seeds[: most + 1]) > most
+    listed = [] if too_many else list(itertools.islice(seeds, most + 1))
+    if too_many or len(listed) > most:
+        raise ValueError(f"seeds makes too many members; the limit is {MAX_MEMBERS:,} in all")
+    if not listed:
+        raise ValueError("seeds is empty")
+    array = np.array(listed)
+    whole = array.dtype.kind in "iu" and array.ndim == 1
+    for seed in (int(array.min()), int(array.max())) if whole else listed:
+        checks.seed("each of seeds", seed)
+    return array.astype(np.int64)
+
+
+def _require_room(tasks: Sequence[Task], n_seeds: int) -> None:
+    programs = (task.program for task in tasks)
+    total = n_seeds * sum(count_params(p.model, p.n_inputs, p.n_outputs) for p in programs)
+    if total > MAX_TOTAL_PARAMETERS:
+        raise ValueError(
+            f"the population has {total:,} parameters in all; the limit is {MAX_TOTAL_PARAMETERS:,}"
+        )
+
+
+def _population(
+    tasks: Sequence[Task],
+    seeds: np.ndarray,
+    grid: dict[str, int],
+    plans: Sequence[BlockPlan],
+    done: dict[int, tuple[Outcome, float]],
+) -> Population:
+    members = np.empty((len(tasks), len(seeds), 4), np.int64)
+    seconds = sum(seconds for _, seconds in done.values())
+    groups = []
+    for group, numbered in itertools.groupby(enumerate(plans), lambda item: item[1].group):
+        numbers, own = zip(*numbered, strict=True)
+        task_at = np.concatenate([plan.tasks[: plan.size] for plan in own])
+        seed_at = np.concatenate([plan.seeds[: plan.size] for plan in own])
+        columns = np.broadcast_arrays(task_at, group, np.arange(len(task_at)), seeds[seed_at])
+        members[task_at, seed_at] = np.stack(columns, axis=-1)
+        groups.append(_joined([done.pop(number)[0] for number in numbers]))
+    steps = sum(np.maximum(group.steps, 1).sum(dtype=float) for group in groups)
+    setups = tuple(task.setup for task in tasks)
+    shape = (*grid.values(), len(seeds), 4)
+    return Population(setups, tuple(groups), members.reshape(shape), grid, float(seconds / steps))
+
+
+def _joined(outcomes: Sequence[Outcome]) -> Outcome:
+    """The blocks of one group as one. Their histories share their steps, as far as each got."""
+    steps = max((outcome.log_steps for outcome in outcomes), key=len)
+
+    def padded(outcome: Outcome) -> Outcome:
+        def pad(log: np.ndarray) -> np.ndarray:
+            missing = len(steps) - log.shape[1] if log.shape[1] == len(outcome.log_steps) else 0
+            return np.pad(log, ((0, 0), (0, missing)), constant_values=np.nan) if missing else log
+
+        return outcome._replace(
+            log_cost=pad(outcome.log_cost), log_validation_cost=pad(outcome.log_validation_cost)
+        )
+
+    whole = jax.tree.map(lambda *parts: np.concatenate(parts), *map(padded, outcomes))
+    return whole._replace(log_steps=steps)

@@ -1,0 +1,106 @@
+"""Runs planned blocks on an executor: local threads, or anything else with `submit`."""
+
+import os
+import threading
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    CancelledError,
+    Executor,
+    Future,
+    ThreadPoolExecutor,
+    wait,
+)
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxnn.population.planning import BlockPlan
+from jaxnn.training import driver
+from jaxnn.training.block import Block, assemble, default_device
+from jaxnn.training.driver import Outcome
+from jaxnn.training.task import Task
+
+_MOST_BYTES_IN_FLIGHT = 1 << 29
+_MOST_BLOCKS_IN_FLIGHT = 1024  # On another's executor, whose number of workers is unknown.
+
+
+def run_blocks(
+    tasks: Sequence[Task],
+    seeds: np.ndarray,
+    plans: dict[int, BlockPlan],
+    executor: Executor | None,
+    on_progress: Callable[[float], None],
+) -> Generator[tuple[int, Outcome]]:
+    """Each plan's number and outcome, as they finish. `on_progress` hears how many are done."""
+    dense = _history_length(len(tasks) * len(seeds))
+    cancelled, shares = threading.Event(), dict.fromkeys(plans, 0.0)
+
+    def hear(number: int, share: float) -> None:
+        if cancelled.is_set():
+            raise CancelledError
+        shares[number] = share
+
+    with ExitStack() as cleanup:
+        local, most = executor is None, _MOST_BLOCKS_IN_FLIGHT
+        devices = _devices()
+        if executor is None:
+            most = 2 * len(devices)
+            executor = cleanup.enter_context(ThreadPoolExecutor(len(devices), "jaxnn"))
+        flying: dict[Future[Outcome], tuple[int, int]] = {}
+        cleanup.callback(lambda: [cancelled.set(), *(future.cancel() for future in flying)])
+
+        waiting = _assembled(tasks, seeds, plans)
+        while True:
+            while len(flying) < most and (
+                len(flying) < len(devices)
+                or sum(n for _, n in flying.values()) < _MOST_BYTES_IN_FLIGHT
+            ):
+                if (item := next(waiting, None)) is None:
+                    break
+                number, block = item
+                here = (devices[number % len(devices)], partial(hear, number)) if local else ()
+                size = sum(leaf.nbytes for leaf in jax.tree.leaves(block.problems))
+                flying[executor.submit(run_block, block, dense, *here)] = (number, size)
+            if not flying:
+                return
+            for future in wait(flying, timeout=0.25, return_when=FIRST_COMPLETED).done:
+                number, _ = flying.pop(future)
+                shares[number] = 1.0
+                yield number, future.result().members(slice(plans[number].size))
+            on_progress(sum(shares.values()))
+
+
+def run_block(block: Block, dense: int, device: Any = None, on_progress: Any = None) -> Outcome:
+    """The unit of work that an executor gets."""
+    with jax.default_device(device):
+        return driver.run(block, dense=dense, on_progress=on_progress or (lambda share: None))
+
+
+def _assembled(
+    tasks: Sequence[Task], seeds: np.ndarray, plans: dict[int, BlockPlan]
+) -> Iterator[tuple[int, Block]]:
+    """Blocks one at a time. Those that differ only in their seeds share their arrays."""
+    block, made_for = None, None
+    for number, plan in sorted(plans.items(), key=lambda item: (item[1].group, item[1].tasks[0])):
+        if block is None or not np.array_equal(plan.tasks, made_for):  # type: ignore[arg-type]
+            block = assemble([tasks[at] for at in plan.tasks], shared_seed=plan.shared_seed)
+            made_for = plan.tasks
+        yield number, block.with_seeds(seeds[plan.seeds].tolist())
+
+
+def _devices() -> list[Any]:
+    """One entry per worker thread: each accelerator, or the processor once per core."""
+    device = default_device()
+    if device.platform != "cpu":
+        return jax.local_devices(backend=device.platform)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return [None] * (cores or 1)
+
+
+def _history_length(members: int) -> int:
+    """Larger populations thin out their histories sooner, to keep them in bounded memory."""
+    return int(np.clip((1 << 20) >> members.bit_length(), 8, driver.LONE_HISTORY))

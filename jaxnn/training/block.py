@@ -1,0 +1,165 @@
+"""Turns tasks into the arrays of one block: the members that run in one compiled program."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import fields
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxnn.costs import as_cost
+from jaxnn.data import Data
+from jaxnn.models import Linear, Params
+from jaxnn.training.optimizer import trace_call
+from jaxnn.training.order import cycle_of
+from jaxnn.training.program import Layout, Problem, Program
+from jaxnn.training.scaling import Scaling, row_chunks
+from jaxnn.training.task import Task
+from jaxnn.training.traced import Traced
+
+_ALIGNMENT = 64  # XLA's CPU backend uses an array in place if it starts on such a boundary.
+
+
+class Block(NamedTuple):
+    program: Program
+    layout: Layout
+    problems: Problem
+    seeds: np.ndarray
+    init: Params | None
+    total_steps: int
+    interval: int
+    origin: int
+
+    def with_seeds(self, seeds: Sequence[int]) -> "Block":
+        """The same problems, for one seed per member."""
+        used = seeds[:1] if self.layout.shared_seed else seeds
+        return self._replace(seeds=np.array(used, np.uint32))
+
+
+@contextmanager
+def precision(dtype: str) -> Iterator[None]:
+    """JAX's settings for work in `dtype`, for this thread and this scope alone."""
+    with jax.enable_x64(dtype == "float64"), jax.default_matmul_precision("highest"):
+        yield
+
+
+def default_device() -> Any:
+    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
+    return jax.local_devices(backend=chosen)[0] if isinstance(chosen, str | None) else chosen
+
+
+def assemble(tasks: Sequence[Task], *, shared_seed: bool = True) -> Block:
+    """A block of one member for each task, still without seeds. What all members share is stored once."""
+    program, width, made = tasks[0].program, len(tasks), _Once()
+    trees = {id(task): problem_of(task, made) for task in {id(t): t for t in tasks}.values()}
+    flat = {key: jax.tree.leaves(tree) for key, tree in trees.items()}
+    # A single example's values lie side by side for all members, as vector loads want them.
+    axis = -1 if program.batch_size == 1 else 0
+    leaves, axes = [], []
+    for index, first in enumerate(flat[id(tasks[0])]):
+        shared = all(
+            own[index] is first or np.array_equal(own[index], first) for own in flat.values()
+        )
+        axes.append(None if shared else axis)
+        leaves.append(first if shared else np.stack([flat[id(t)][index] for t in tasks], axis))
+    leaves = [_as_argument(leaf, program.dtype) for leaf in leaves]
+    problems = jax.tree.unflatten(jax.tree.structure(trees[id(tasks[0])]), leaves)
+
+    init = tasks[0].init
+    if init is not None and width > 1:
+        init = jax.tree.map(lambda *own: np.stack(own), *(task.init for task in tasks))
+    # Members with one seed share one order, unless each lays out its epochs in its own way.
+    axes_tree = jax.tree.unflatten(jax.tree.structure(problems), axes)
+    shared_seed = width == 1 or (shared_seed and not jax.tree.leaves(axes_tree.cycle))
+    layout = Layout(width, tuple(axes), shared_seed, default_device().platform == "cpu")
+    times = (tasks[0].total_steps, tasks[0].setup.interval, tasks[0].setup.origin)
+    return Block(program, layout, problems, np.empty(0, np.uint32), init, *times)
+
+
+def problem_of(task: Task, made: Callable[..., Any]) -> Problem:
+    setup, scaling = task.setup, task.setup.scaling
+    train = _stored(task.data, task.train_rows, scaling, setup.dtype, made)
+    held = task.held and _stored(task.held, task.held_rows, scaling, setup.dtype, made)
+    weight, h = (_picked(field, task.train_rows) for field in (task.data.weight, task.data.h))
+    cycles = task.program.shuffle == "alternate" and h is not None
+    y_scale = np.ones(setup.n_outputs) if scaling is None else scaling.y_scale
+    cost, optimizer, stop = settings_of(task)
+    return Problem(
+        train=train,
+        validation=held,
+        cycle=cycle_of(h) if cycles else None,
+        total_weight=float(task.program.n_rows if weight is None else weight.sum()),
+        x_map=scaling.x_map if scaling and isinstance(setup.model, Linear) else None,
+        error_unit=y_scale,
+        # Outputs on different scales have no common unit, so their cost stays that of the scores.
+        cost_unit=float(y_scale[0]) ** 2 if (y_scale == y_scale[0]).all() else 1.0,
+        cost=cost,
+        optimizer=optimizer,
+        stop=stop,
+    )
+
+
+def settings_of(task: Task) -> tuple[Any, ...]:
+    """The cost, the optimizer and the stop rules, as pytrees of their numbers."""
+    recipe = task.setup.recipe
+    stop = tuple(Traced.of(rule, *(f.name for f in fields(rule))) for rule in recipe.rules)
+    return Traced.of(as_cost(task.setup.cost), "l2"), trace_call(recipe.optimizer), stop
+
+
+class _Once:
+    """Calls a function once for each set of the very same arguments, so members share arrays."""
+
+    def __init__(self) -> None:
+        self._results: dict[Any, Any] = {}
+
+    def __call__(self, function: Callable[..., Any], table: np.ndarray, *rest: Any) -> Any:
+        view = (table.__array_interface__["data"], table.shape, table.strides, table.dtype)
+        key = (function, view, *map(id, rest))
+        if key not in self._results:
+            self._results[key] = function(table, *rest)
+        return self._results[key]
+
+
+def _stored(data: Data, rows: Any, scaling: Scaling | None, dtype: str, made: Any) -> Data:
+    """The rows as the loop reads them: scaled, in `dtype`, and with a mean weight of 1."""
+    y, h, weight = (_picked(field, rows) for field in (data.y, data.h, data.weight))
+    if scaling is not None and y.shape[1] == len(scaling.y_scale):
+        y = (y - scaling.y_shift) / scaling.y_scale
+    try:
+        with np.errstate(over="raise"):
+            x, y = made(_stored_inputs, data.x, rows, scaling, np.dtype(dtype)), y.astype(dtype)
+    except FloatingPointError:
+        name, table = max(("x", data.x), ("y", data.y), key=lambda pair: np.abs(pair[1]).max())
+        raise ValueError(
+            f"{name} holds {np.abs(table).max():g}, too large for {dtype}; scale it or use float64"
+        ) from None
+    return Data(x, y, h, None if weight is None else weight / weight.mean())
+
+
+def _stored_inputs(x: np.ndarray, rows: Any, scaling: Scaling | None, dtype: np.dtype) -> Any:
+    """One pass and one copy, into memory that XLA takes over. Its own copy is five times slower."""
+    columns = x.shape[1] if scaling is None or scaling.deferred else scaling.x_map.shape[-1]
+    shape = (len(x if rows is None else rows), columns)
+    raw = np.empty(math.prod(shape) * dtype.itemsize + _ALIGNMENT, np.uint8)
+    stored = (
+        raw[-raw.ctypes.data % _ALIGNMENT :][: len(raw) - _ALIGNMENT].view(dtype).reshape(shape)
+    )
+    for part in row_chunks(stored):
+        chunk = x[part if rows is None else rows[part]]
+        if scaling is not None and scaling.deferred:
+            np.subtract(chunk, scaling.x_shift, out=stored[part])
+        else:
+            stored[part] = chunk if scaling is None else scaling.inputs(chunk)
+    return stored
+
+
+def _picked(field: Any, rows: np.ndarray | None) -> Any:
+    return field if field is None or rows is None else field[rows]
+
+
+def _as_argument(leaf: Any, dtype: str) -> np.ndarray:
+    """Row numbers stay int32; every other number takes the fit's dtype."""
+    leaf = np.asarray(leaf)
+    return leaf if leaf.dtype == np.int32 else leaf.astype(dtype, copy=False)

@@ -1,0 +1,161 @@
+"""`fit` and `resume`: a population of one."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxnn import checks
+from jaxnn.costs import CostLike
+from jaxnn.data import Data
+from jaxnn.models import Model, Params
+from jaxnn.training import driver, loop
+from jaxnn.training.block import Block, assemble, precision
+from jaxnn.training.checking import search_keeps_gradient
+from jaxnn.training.driver import Outcome, Start
+from jaxnn.training.program import State
+from jaxnn.training.progress import ProgressBar
+from jaxnn.training.recipe import Recipe
+from jaxnn.training.result import Fit
+from jaxnn.training.separation import with_separation
+from jaxnn.training.status import RUNNING, ConvergenceWarning, Diverged, Interrupted, Status
+from jaxnn.training.task import Task, prepare
+
+
+def fit(
+    model: Model,
+    data: Data,
+    cost: CostLike | None = None,
+    recipe: Recipe | None = None,
+    *,
+    seed: int = 0,
+    init: Params | None = None,
+    progress: bool | None = None,
+) -> Fit:
+    """Fit one model.
+
+    Args:
+        model: A built-in model, or your own (see `jaxnn.Model`).
+        data: The rows to learn from.
+        cost: By default squared error for a linear output, else cross-entropy; no penalty.
+        recipe: By default `default_recipe(model, data)`.
+        seed: Picks the starting weights and the order of the rows.
+        init: Starting parameters, in the form of `Fit.params`.
+        progress: Show a progress bar. By default, on long work in a terminal or notebook.
+
+    Raises:
+        ValueError: The input is wrong. Nothing has been compiled.
+        Diverged: The cost blew up. The error's `fit` is the fit so far.
+        Interrupted: On Ctrl-C. It is a `KeyboardInterrupt` whose `fit` is the fit so far.
+
+    Warns:
+        ConvergenceWarning: The steps ran out before the recipe's stop, or there is no optimum.
+    """
+    seed = checks.seed("seed", seed)
+    task = prepare(model, data, cost, recipe, init)
+    block = assemble([task]).with_seeds([seed])
+    return _announced(Fit(task.setup, seed, _run(task, block, None, progress)))
+
+
+def resume(
+    fit: Fit,
+    data: Data,
+    *,
+    steps: int | None = None,
+    epochs: int | None = None,
+    progress: bool | None = None,
+) -> Fit:
+    """Continue `fit` for more `steps` or `epochs`; by default, for what its recipe has left.
+
+    On the same data the result is exactly that of one longer run. On other rows the weights,
+    the scaling and the optimizer's moments carry over, while the best so far starts afresh.
+    """
+    checks.instance("fit", fit, Fit)
+    if fit.status == Status.diverged:
+        raise ValueError("fit has diverged and cannot be resumed; start again at a lower rate")
+    before = fit.setup
+    extends = steps is not None or epochs is not None
+    recipe = replace(before.recipe, steps=steps, epochs=epochs) if extends else before.recipe
+    task = prepare(before.model, data, before.cost, recipe, earlier=before)
+    total = fit.steps + task.total_steps if extends else max(task.total_steps, fit.steps)
+    checks.count("the number of steps", total, least=0, most=checks.INT32_MAX // 2)
+    same_rows = task.setup.fingerprint == before.fingerprint
+    setup = replace(
+        task.setup,
+        recipe=replace(recipe, steps=total, epochs=None),
+        origin=before.origin if same_rows else fit.steps,
+    )
+    task = replace(task, setup=setup, total_steps=total)
+    block = assemble([task]).with_seeds([fit.seed])
+    outcome = _run(task, block, _restart(fit, block, same_rows), progress)
+    return _announced(Fit(setup, fit.seed, _after(fit.outcome, outcome)))
+
+
+def _run(task: Task, block: Block, begin: Start | None, progress: bool | None) -> Outcome:
+    with ProgressBar(f"Fitting {type(task.setup.model).__name__}", progress) as bar:
+        outcome = driver.run(block, begin=begin, on_progress=bar, catch_interrupt=True)
+    return with_separation([task], outcome).members(0)
+
+
+def _restart(fit: Fit, block: Block, same_rows: bool) -> Start:
+    """The saved state, in the structure that the optimizer gives it."""
+    with precision(block.program.dtype):
+        fresh: State = loop.start(*block[:4], fit.outcome.report.params)
+    saved = _unflattened(fresh, fit.outcome.state)
+    if not same_rows:
+        # A line search's memory is of the old rows' cost.
+        optimizer = fresh.optimizer if search_keeps_gradient(saved.optimizer) else saved.optimizer
+        state = fresh._replace(params=saved.params, optimizer=optimizer, steps=saved.steps)
+        best = None if fresh.best is None else saved.params
+        return Start(state._replace(best=best), fit.steps, -1)
+    if fit.status == Status.stopped_early:
+        saved = saved._replace(checks_without_gain=np.int32(0))
+    return Start(saved._replace(status=np.int32(RUNNING)), fit.steps, int(fit.outcome.checked))
+
+
+def _unflattened(like: State, leaves: list[Any]) -> State:
+    """`leaves` as a `State`. Only the gradient may be in one and not in the other."""
+    for template in (like, like._replace(gradient=None if like.gradient else like.params)):
+        wanted, structure = jax.tree.flatten(template)
+        if [(a.shape, a.dtype) for a in wanted] == [(a.shape, a.dtype) for a in leaves]:
+            return jax.tree.unflatten(structure, leaves)
+    raise ValueError("the fit's saved state does not match its optimizer; was another one loaded?")
+
+
+def _after(earlier: Outcome, later: Outcome) -> Outcome:
+    """`later`, with the history of `earlier` before its own."""
+    end = np.min(later.log_steps - 1, initial=earlier.steps)
+    count = int((earlier.log_steps <= end).sum())
+    logs = ("log_steps", "log_cost", "log_validation_cost")
+    joined = {n: np.concatenate([getattr(earlier, n)[:count], getattr(later, n)]) for n in logs}
+    return later._replace(**joined)  # type: ignore[arg-type]
+
+
+def _announced(fit: Fit) -> Fit:
+    """Raise or warn where a lone fit did not end well."""
+    if fit.status == Status.interrupted:
+        raise Interrupted(
+            f"Stopped at step {fit.steps}. The fit so far is this error's `fit`; at a prompt, "
+            "sys.last_value.fit.",
+            fit,
+        )
+    if fit.status == Status.diverged:
+        advice = "" if fit.recipe.scale else ", or scale=True"
+        raise Diverged(
+            f"Diverged at step {fit.steps}: the cost reached {fit.history.cost[-1]:.3g}. "
+            f"Try a lower learning rate{advice}.",
+            fit,
+        )
+    missed = [rule for rule in fit.recipe.rules if rule.status != Status.stopped_early]
+    if fit.status == Status.max_steps and missed:
+        message = f"{' or '.join(map(repr, missed))} was not met in {fit.steps} steps."
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    if fit.status == Status.separable:
+        message = (
+            "The classes are separable, wholly or in part, so there is no optimum: predictions "
+            "hold, but the size of the coefficients is arbitrary. CrossEntropy(l2=1.0) bounds them."
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    return fit

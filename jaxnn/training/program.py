@@ -1,0 +1,110 @@
+"""What the compiled loop takes and gives.
+
+`Program` is static: a new one compiles. Everything else is traced, so rates, penalties,
+tolerances, step counts and seeds change for free.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from jaxnn.data import Data
+from jaxnn.models import Model, Params
+from jaxnn.training.optimizer import TracedCall
+from jaxnn.training.order import Cycle
+from jaxnn.training.traced import Traced
+
+
+@dataclass(frozen=True)
+class Program:
+    """Whatever shapes the compiled code, beyond the shapes of its arguments."""
+
+    model: Model
+    dtype: str
+    n_inputs: int  # As the parameters see them, after any whitening.
+    n_outputs: int
+    n_rows: int
+    batch_size: int
+    shuffle: str
+    stride: int
+    keep_best: bool
+    watched: bool  # A rule, validation or `keep_best` acts at every check.
+    exact: bool  # Checks measure the training cost afresh, not as the batches' running mean.
+    stepwise: bool  # Full batch with a check at every step, whose gradient the next step uses.
+    slices: int
+    reshuffle: bool
+    deferred: bool  # See `Scaling.deferred`.
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return -(-self.n_rows // self.batch_size)
+
+
+class Layout(NamedTuple):
+    """How a block's members lie in its arrays. Static, like `Program`."""
+
+    width: int  # Members. With one there is no member axis, and no `vmap`.
+    axes: tuple[int | None, ...]  # Per leaf of the `Problem`: its member axis, or None if shared.
+    shared_seed: bool
+    on_cpu: bool
+
+
+class Problem(NamedTuple):
+    """One member's data and numbers."""
+
+    train: Data  # Row weights have a mean of 1.
+    validation: Data | None
+    cycle: Cycle | None
+    total_weight: Any
+    x_map: Any  # For a scaled regression, whose penalty is in the user's units. Else None.
+    error_unit: Any  # Turn errors and costs of scaled targets back into the user's units.
+    cost_unit: Any
+    cost: Traced
+    optimizer: TracedCall
+    stop: tuple[Traced, ...]
+
+
+class Clock(NamedTuple):
+    """The step counts that all members of a block share."""
+
+    step: Any  # Steps done.
+    checked: Any  # The step of the last check, or -1 before the first.
+    until: Any  # Where this stretch ends.
+    total: Any  # Where the run ends.
+    interval: Any  # Steps from one check to the next.
+    origin: Any  # The step at which epochs start counting.
+    dense: Any  # How many checks the history records before it starts to thin out.
+
+
+class State(NamedTuple):
+    """All that one member carries from step to step, and so all that an exact resume needs."""
+
+    params: Params
+    optimizer: Any
+    gradient: Params | None  # At `params`, in a stepwise program.
+    objective: Any  # At the last check, in the descent's units.
+    loss_sum: Any  # Of the rows since the last check.
+    best: Params | None
+    best_score: Any
+    checks_without_gain: Any
+    ceiling: Any  # A cost above this has diverged.
+    status: Any
+    steps: Any
+
+
+class Log(NamedTuple):
+    """The history that one stretch adds. Its first `count` entries are filled."""
+
+    count: Any
+    steps: Any
+    cost: Any
+    validation_cost: Any
+
+
+class Report(NamedTuple):
+    """One member's result, in the user's units but for `params`."""
+
+    params: Params  # The kept ones.
+    cost: Any
+    validation_cost: Any
+    last_cost: Any
+    last_validation_cost: Any

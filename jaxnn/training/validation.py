@@ -1,0 +1,85 @@
+"""Which rows are held out, and how often they are scored."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from jaxnn import checks
+from jaxnn.data import Data
+
+
+@dataclass(frozen=True)
+class Validation:
+    """Rows that are scored but never trained on. `Recipe` also takes `rows` alone.
+
+    Attributes:
+        rows: A fraction of the rows to hold out; your own `Data`; or "zero_weight" for the
+            rows of weight 0, as `jaxnn.folds` and `jaxnn.bootstrap` leave them.
+        last: Hold out the last rows. By default they are drawn at random, class by class.
+        slices: Cut the held-out rows into this many slices and score the next at each check.
+        checks: How many times to check in the run. By default, after every epoch.
+        reshuffle: Shuffle the held-out rows again after the last slice.
+        seed: Picks the held-out rows. It is apart from the fit's seed, so that the members
+            of a population are all scored on the same rows.
+    """
+
+    rows: float | Data | Literal["zero_weight"] = 0.2
+    last: bool = False
+    slices: int = 1
+    checks: int | None = None
+    reshuffle: bool = False
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        rows = self.rows
+        if isinstance(rows, float | np.floating) and 0 < rows < 1:
+            checks.settle(self, rows=float(rows))
+        elif not isinstance(rows, Data) and not (isinstance(rows, str) and rows == "zero_weight"):
+            raise ValueError(
+                'validation must be a fraction between 0 and 1, a jaxnn.Data or "zero_weight", '
+                f"got {rows!r}"
+            )
+        checks.settle(
+            self,
+            last=bool(self.last),
+            reshuffle=bool(self.reshuffle),
+            slices=checks.count("slices", self.slices),
+            checks=None if self.checks is None else checks.count("checks", self.checks),
+            seed=checks.seed("the validation seed", self.seed),
+        )
+
+
+def split_rows(
+    n_rows: int,
+    fraction: float,
+    *,
+    classes: np.ndarray | None = None,
+    block: int = 1,
+    last: bool = False,
+    seed: int = 0,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Training and held-out row numbers, each in their original order.
+
+    Each run of `block` rows stays together. With `classes`, `(rows,)`, every class gives up its
+    share and keeps at least one row for training.
+    """
+    n_blocks = n_rows // block
+    n_held = min(max(round(fraction * n_blocks), 1), n_blocks - 1)
+    if n_held < 1:
+        raise ValueError(f"validation={fraction} needs at least {2 * block} rows, got {n_rows}")
+    if last:
+        priority = -np.arange(n_blocks, dtype=float)
+    else:
+        rng = np.random.default_rng(seed)
+        groups = np.zeros(n_blocks, int) if classes is None else classes[::block]
+        by_class = np.lexsort((rng.random(n_blocks), groups))
+        _, first, sizes = np.unique(groups[by_class], return_index=True, return_counts=True)
+        size, rank = np.repeat(sizes, sizes), np.arange(n_blocks) - np.repeat(first, sizes)
+        # Spread each class evenly over (0, 1), so that any prefix holds its share of each.
+        priority = np.empty(n_blocks)
+        priority[by_class] = (rank + 0.5) / size + (rank == size - 1)
+    held = np.zeros(n_blocks, bool)
+    held[np.argsort(priority, kind="stable")[:n_held]] = True
+    held = np.repeat(held, block)
+    return np.flatnonzero(~held), np.flatnonzero(held)
