@@ -20,6 +20,7 @@ from jaxnn.population.trials import trials
 from jaxnn.training.defaults import default_recipe
 from jaxnn.training.fitting import fit, resume
 from jaxnn.training.newton import newton
+from jaxnn.training.noise_adam import noise_adam
 from jaxnn.training.optimizer import Optimizer, Schedule
 from jaxnn.training.recipe import Recipe
 from jaxnn.training.result import Fit, History
@@ -28,6 +29,8 @@ from jaxnn.training.stopping import CostChange, GradientNorm, MaxError, MeanErro
 from jaxnn.training.validation import Validation
 
 __all__ = [
+    "MLP",
+    "UESMANN",
     "ConvergenceWarning",
     "Cost",
     "CostChange",
@@ -42,7 +45,6 @@ __all__ = [
     "Layer",
     "LinearRegression",
     "LogisticRegression",
-    "MLP",
     "MaxError",
     "MeanError",
     "Model",
@@ -54,7 +56,6 @@ __all__ = [
     "Schedule",
     "SquaredError",
     "Status",
-    "UESMANN",
     "Validation",
     "datasets",
     "default_recipe",
@@ -64,6 +65,7 @@ __all__ = [
     "load",
     "metrics",
     "newton",
+    "noise_adam",
     "resume",
     "save",
     "trials",

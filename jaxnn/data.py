@@ -70,10 +70,11 @@ def as_numbers(name: str, values: Any) -> np.ndarray:
 def require_finite(name: str, array: np.ndarray) -> None:
     if array.dtype.kind != "f":
         return
-    # One BLAS pass and no temporary array. Overflow only leads to the exact test below.
-    flat = array.ravel(order="K")
-    if np.isfinite(np.vdot(flat, flat)):
-        return
+    if array.size > 1 << 20:
+        # One BLAS pass and no temporary array. Overflow only leads to the exact test below.
+        flat = array.ravel(order="K")
+        if np.isfinite(np.vdot(flat, flat)):
+            return
     finite = np.isfinite(array)
     if not finite.all():
         at = np.unravel_index(finite.argmin(), array.shape)
@@ -82,8 +83,8 @@ def require_finite(name: str, array: np.ndarray) -> None:
         raise ValueError(f"{name} must be finite, got {value} at {place}")
 
 
-def checked_table(name: str, values: Any) -> np.ndarray:
-    """A finite `(rows, columns)` array."""
+def checked_table(name: str, values: Any, finite: bool = True) -> np.ndarray:
+    """A `(rows, columns)` array, checked to be `finite` unless the caller sees to that."""
     if values is None:
         raise ValueError(f"{name} must be an array of numbers, got None")
     array = as_numbers(name, values)
@@ -92,7 +93,8 @@ def checked_table(name: str, values: Any) -> np.ndarray:
             f"{name} must have shape (rows,) or (rows, columns), got shape {array.shape}"
         )
     array = as_columns(array)
-    require_finite(name, array)
+    if finite:
+        require_finite(name, array)
     return array
 
 

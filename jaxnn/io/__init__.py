@@ -1,7 +1,7 @@
 """Files: jaxnn's own, the UESMANN C++ library's networks, and IDX arrays."""
 
 from jaxnn.io.idx import read_idx
-from jaxnn.io.saving import load, load_notes, save
+from jaxnn.io.saving import load, load_with_notes, save
 from jaxnn.io.uesmann import read_uesmann, write_uesmann
 
-__all__ = ["load", "load_notes", "read_idx", "read_uesmann", "save", "write_uesmann"]
+__all__ = ["load", "load_with_notes", "read_idx", "read_uesmann", "save", "write_uesmann"]

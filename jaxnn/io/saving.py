@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxnn.data import Data, checked, in_column_order
@@ -20,15 +19,14 @@ def save(result: Fit | Population, path: PathLike, *, notes: Any = None) -> None
     """Write a fit or a population to one safetensors file, atomically.
 
     It holds all that `predict` and an exact `resume` need but the training rows. A custom
-    function or class is stored by name alone: pass it to `load`. `notes` is any JSON value of
-    your own, which `jaxnn.io.load_notes` reads back.
+    function or class is stored by name alone: pass it to `load`. `notes` is any plain value of
+    your own (numbers, text, lists, dicts, arrays), which `jaxnn.io.load_with_notes` reads back.
     """
     encode = Encoder()
-    description: dict[str, Any] = {"notes": notes}
+    description: dict[str, Any] = {}
     if isinstance(result, Fit):
         description |= {"kind": "fit", "seed": result.seed, "setup": encode(storable(result.setup))}
-        one = jax.tree.map(lambda leaf: np.asarray(leaf)[None], result.outcome)
-        arrays = outcomes.to_arrays(one._replace(log_steps=result.outcome.log_steps))
+        arrays = outcomes.to_arrays(result.outcome.members(np.newaxis))
     elif isinstance(result, Population):
         description |= {
             "kind": "population",
@@ -44,6 +42,7 @@ def save(result: Fit | Population, path: PathLike, *, notes: Any = None) -> None
         raise ValueError(
             f"save takes a Fit or a Population, then a path; got {type(result).__name__}"
         )
+    description["notes"] = encode(notes, "notes")
     container.write(path, description, arrays | encode.arrays)
 
 
@@ -53,6 +52,11 @@ def load(path: PathLike, **custom: Any) -> Any:
     Pass whatever was custom under the name of its setting, as in
     `load(path, activation=my_function)`. The error for a missing one gives the keyword.
     """
+    return load_with_notes(path, **custom)[0]
+
+
+def load_with_notes(path: PathLike, **custom: Any) -> tuple[Any, Any]:
+    """What `load` gives, and the `notes` that were given to `save`."""
     with container.reading(path) as (description, arrays):
         decode = Decoder(arrays, custom)
         if description["kind"] == "fit":
@@ -63,15 +67,10 @@ def load(path: PathLike, **custom: Any) -> Any:
             result = _population(description, arrays, decode(description["setups"]))
         else:
             raise ValueError(f"it holds a {description['kind']!r}, not a fit or a population")
+        notes = decode(description["notes"])
         if decode.unused:
             raise ValueError(f"it has no custom {' or '.join(sorted(decode.unused))}")
-        return result
-
-
-def load_notes(path: PathLike) -> Any:
-    """The `notes` that were given to `save`, or None."""
-    with container.reading(path) as (description, _):
-        return description["notes"]
+        return result, notes
 
 
 def storable(setup: Setup) -> Setup:

@@ -16,6 +16,7 @@ from jaxnn.data import Data
 from jaxnn.io.container import Arrays
 from jaxnn.training import stopping
 from jaxnn.training.newton import newton
+from jaxnn.training.noise_adam import noise_adam
 from jaxnn.training.optimizer import Call, Optimizer, Schedule
 from jaxnn.training.recipe import Recipe
 from jaxnn.training.scaling import Scaling
@@ -39,6 +40,7 @@ linear_schedule polynomial_schedule warmup_constant_schedule warmup_cosine_decay
 warmup_exponential_decay_schedule"""
 _FUNCTIONS: dict[str, Any] = {
     "newton": newton,
+    "noise_adam": noise_adam,
     **models.ACTIVATIONS,
     **{f"optax.{name}": getattr(optax, name) for name in _OPTAX.split() if hasattr(optax, name)},
 }
@@ -59,6 +61,16 @@ class Encoder:
             return value
         if type(value) is tuple:
             return [self(item, field) for item in value]
+        if type(value) is list:
+            return {"list": self(tuple(value), field)}
+        if type(value) is dict:
+            return {"dict": [[self(key), self(item, str(key))] for key, item in value.items()]}
+        if isinstance(value, np.ndarray) and value.dtype.kind in "UOMm":  # Labels and names.
+            items = (value.astype(str) if value.dtype.kind in "Mm" else value).tolist()
+            return {
+                "labels": self(tuple(items), field),
+                "dtype": str(value.dtype).rstrip("0123456789"),
+            }
         if isinstance(value, np.ndarray):
             name = f"settings.{len(self.arrays)}.{field}"
             self.arrays[name] = value
@@ -94,6 +106,12 @@ class Decoder:
             return tuple(map(self, node))
         if not isinstance(node, dict):
             return node
+        if "list" in node:
+            return list(self(node["list"]))
+        if "dict" in node:
+            return dict(self(node["dict"]))
+        if "labels" in node:
+            return np.array(self(node["labels"]), node["dtype"].rstrip("0123456789"))
         if "array" in node:
             return self._arrays[node["array"]]
         if "function" in node:

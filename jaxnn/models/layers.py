@@ -1,13 +1,15 @@
 """The parts that every built-in model is made of."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+
+from jaxnn.hashing import key_of, mix, unit_fraction
 
 
 class Layer(NamedTuple):
@@ -26,10 +28,11 @@ ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
     "sigmoid": jax.nn.sigmoid,
     "tanh": jnp.tanh,
     "relu": jax.nn.relu,
-    "leaky_relu": jax.nn.leaky_relu,  # Slope 0.01; Keras's default is 0.2.
+    "leaky_relu": jax.nn.leaky_relu,  # Slope 0.01.
+    "leaky_relu_0.2": functools.partial(jax.nn.leaky_relu, negative_slope=0.2),  # Keras's.
     "elu": jax.nn.elu,
     "selu": jax.nn.selu,
-    "gelu": partial(jax.nn.gelu, approximate=False),
+    "gelu": functools.partial(jax.nn.gelu, approximate=False),
     "silu": jax.nn.silu,
     "softplus": jax.nn.softplus,
 }
@@ -40,6 +43,11 @@ def squash(output: str, logits: jax.Array) -> jax.Array:
     return OUTPUTS[output](logits)  # type: ignore[operator]
 
 
+def output_for(classes: Sequence[Any] | None) -> str:
+    """The kind of output for a regression (None), two classes, or more."""
+    return "linear" if classes is None else "sigmoid" if len(classes) == 2 else "softmax"
+
+
 def input_rows(x: Any) -> jax.Array:
     """`x` as `(rows, inputs)`. A flat array is one input."""
     x = jnp.asarray(x)
@@ -47,8 +55,8 @@ def input_rows(x: Any) -> jax.Array:
 
 
 def weighted_sums(layer: Layer, x: jax.Array) -> jax.Array:
-    """W x for each row. Full precision: accelerators would otherwise round to 10 bits."""
-    return jnp.einsum("ri,oi->ro", x, layer.weight, precision="highest")
+    """W x for each row."""
+    return jnp.inner(x, layer.weight)
 
 
 def affine(layer: Layer, x: jax.Array) -> jax.Array:
@@ -60,9 +68,10 @@ def random_layers(key: jax.Array, sizes: Sequence[int], limit: float | None) -> 
     """Layers between `sizes`, uniform in ±`limit`, or in ±1/sqrt(fan-in) without one."""
     shapes = [(units, fan_in + 1) for fan_in, units in itertools.pairwise(sizes)]
     ends = list(itertools.accumulate(map(math.prod, shapes)))
-    # One draw compiles faster than one per layer. It is in float32 whatever the default
-    # dtype, so that a seed means the same start in both precisions.
-    draws = jax.random.uniform(key, (ends[-1],), jnp.float32, -1, 1).astype(float)
+    # Drawn in float32 whatever the default dtype, so that a seed means one start in both.
+    stream = functools.reduce(key_of, jax.random.key_data(key), jnp.uint32(1))
+    bits = mix(key_of(stream, jnp.arange(ends[-1], dtype=jnp.uint32)) ^ mix(stream))
+    draws = (2 * unit_fraction(bits) - 1).astype(float)
     layers = []
     for shape, part in zip(shapes, jnp.split(draws, ends[:-1]), strict=True):
         block = part.reshape(shape) * (max(shape[1] - 1, 1) ** -0.5 if limit is None else limit)

@@ -1,5 +1,6 @@
 """Linear and logistic regression."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -17,6 +18,11 @@ class Linear(FromLogits):
     """One `Layer` that starts at zero. Without an `intercept` its bias stays there."""
 
     intercept: bool = True
+
+    @property
+    @abstractmethod
+    def output(self) -> str:
+        """What turns the logits into outputs."""
 
     def __post_init__(self) -> None:
         checks.choice("intercept", self.intercept, (True, False))

@@ -96,5 +96,5 @@ class OutputBlending(Modulated):
         return tuple(map_end_layers(layers, first, last) for layers in params)
 
 
-MODULATED = {"uesmann": UESMANN, "blending": OutputBlending, "hinput": HInput}
+MODULATED: dict[str, Any] = {"uesmann": UESMANN, "blending": OutputBlending, "hinput": HInput}
 """The three kinds by their short names."""

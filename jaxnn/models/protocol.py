@@ -1,5 +1,6 @@
 """What jaxnn asks of a model, a user's own included."""
 
+from abc import ABC, abstractmethod
 from typing import Any, Protocol
 
 import jax
@@ -19,6 +20,8 @@ class Model(Protocol):
     - `logits(params, x)`: the outputs before the sigmoid or softmax. `CrossEntropy` needs it.
     - `modulated = True`: `apply` and `logits` then take `h`, of shape `(rows,)`, after `x`.
     """
+
+    def __hash__(self) -> int: ...
 
     def init(self, key: jax.Array, n_inputs: int, n_outputs: int) -> Params:
         """Starting parameters."""
@@ -52,8 +55,12 @@ def require_matching_h(model: Model, h: Any) -> None:
         raise ValueError(f"h was given, but {name} is not modulated and would ignore it")
 
 
-class FromLogits:
+class FromLogits(ABC):
     """Gives a model with `logits` and `output` its `apply`."""
+
+    @abstractmethod
+    def logits(self, params: Params, x: Any) -> jax.Array:
+        """The outputs before any sigmoid or softmax, `(rows, outputs)`."""
 
     def apply(self: Any, params: Params, x: Any, h: Any = None) -> jax.Array:
         """Outputs `(rows, outputs)` for `x` `(rows, inputs)` and, if modulated, `h` `(rows,)`."""

@@ -11,9 +11,11 @@ import jax
 import numpy as np
 
 from jaxnn.training.block import settings_of
+from jaxnn.training.objective import count_units
 from jaxnn.training.task import Task, count_params, param_shapes
 
 _FULL_VECTORS = 32  # Tiny models need about this many members in a block to run at full speed.
+_LANES = 16
 _ENOUGH_BLOCKS = 8  # To share among cores, and to even out blocks that finish early.
 
 
@@ -47,6 +49,8 @@ def plan_blocks(tasks: Sequence[Task], n_seeds: int, on_cpu: bool) -> list[Block
             )
         length = task_at.shape[1]
         width = -(-length // -(-length // widest))
+        if width > _LANES:  # A remainder would run one member at a time.
+            width = -(-width // _LANES) * _LANES
         for start in range(0, length, width):
             slots = np.minimum(np.arange(start, start + width), length - 1)
             size = min(width, length - start)
@@ -82,12 +86,12 @@ def _widest(tasks: Sequence[Task], n_seeds: int, on_cpu: bool) -> int:
     program, members = task.program, len(tasks) * n_seeds
     sizes = (program.model, program.n_inputs, program.n_outputs)
     n_params = count_params(*sizes)
-    units = sum(leaf.shape[0] for leaf in jax.tree.leaves(param_shapes(*sizes)) if leaf.ndim)
+    units = count_units(param_shapes(*sizes))
     rows = len(task.data.x) + (len(task.held.x) if task.held else 0)
     own_x = any(
         t.setup.scaling is not task.setup.scaling or t.data.x is not task.data.x for t in tasks
     )
-    values = 50 * n_params + rows * (2 * units + 4 + own_x * 2 * task.setup.n_inputs) + 2048
+    values = 50 * n_params + rows * (4 * units + 4 + own_x * 2 * task.setup.n_inputs) + 2048
     if not on_cpu:
         return int(np.clip((1 << 29) // values, 1, 1 << 18))
     # Small steps gain from running side by side, until a block outgrows the cache.

@@ -37,6 +37,13 @@ class Population:
     grid: dict[str, int]  # The lists that `setups` runs over, and their lengths.
     seconds_per_step: float
 
+    @classmethod
+    def of(cls, fits: Sequence[Fit]) -> "Population":
+        """Fits of one model as a population with one axis."""
+        members = np.array([(at, at, 0, fit.seed) for at, fit in enumerate(fits)], np.int64)
+        groups = tuple(fit.outcome.members(np.newaxis) for fit in fits)
+        return cls(tuple(fit.setup for fit in fits), groups, members, {}, 0.0)
+
     @property
     def shape(self) -> tuple[int, ...]:
         return self.members.shape[:-1]
@@ -212,6 +219,5 @@ class Ensemble:
         # A few members at a time, so that memory does not grow with members times rows.
         size = max((1 << 22) // max(len(x), 1), 1)
         parts = (self.members[start : start + size] for start in range(0, len(self.members), size))
-        return sum(part.predict(x, h).sum(axis=0, dtype=float) for part in parts) / len(
-            self.members
-        )
+        total: Any = sum(part.predict(x, h).sum(axis=0, dtype=float) for part in parts)
+        return total / len(self.members)

@@ -51,7 +51,8 @@ def run_blocks(
             most = 2 * len(devices)
             executor = cleanup.enter_context(ThreadPoolExecutor(len(devices), "jaxnn"))
         flying: dict[Future[Outcome], tuple[int, int]] = {}
-        cleanup.callback(lambda: [cancelled.set(), *(future.cancel() for future in flying)])
+        cleanup.callback(cancelled.set)
+        cleanup.callback(lambda: [future.cancel() for future in flying])
 
         waiting = _assembled(tasks, seeds, plans)
         while True:
@@ -103,4 +104,4 @@ def _devices() -> list[Any]:
 
 def _history_length(members: int) -> int:
     """Larger populations thin out their histories sooner, to keep them in bounded memory."""
-    return int(np.clip((1 << 20) >> members.bit_length(), 8, driver.LONE_HISTORY))
+    return int(np.clip((1 << 15) >> members.bit_length(), 8, driver.LONE_HISTORY))

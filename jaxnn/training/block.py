@@ -41,7 +41,10 @@ class Block(NamedTuple):
 @contextmanager
 def precision(dtype: str) -> Iterator[None]:
     """JAX's settings for work in `dtype`, for this thread and this scope alone."""
-    with jax.enable_x64(dtype == "float64"), jax.default_matmul_precision("highest"):
+    # Accelerators round float32 products to 10 bits unless told not to. Processors never do,
+    # and asking there only switches off XLA's fast matrix-vector code.
+    products = None if default_device().platform == "cpu" else "highest"
+    with jax.enable_x64(dtype == "float64"), jax.default_matmul_precision(products):
         yield
 
 
@@ -51,7 +54,7 @@ def default_device() -> Any:
 
 
 def assemble(tasks: Sequence[Task], *, shared_seed: bool = True) -> Block:
-    """A block of one member for each task, still without seeds. What all members share is stored once."""
+    """A member for each task, still without seeds. What all members share is stored once."""
     program, width, made = tasks[0].program, len(tasks), _Once()
     trees = {id(task): problem_of(task, made) for task in {id(t): t for t in tasks}.values()}
     flat = {key: jax.tree.leaves(tree) for key, tree in trees.items()}

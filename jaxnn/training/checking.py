@@ -10,7 +10,7 @@ from jaxnn.training.members import select
 from jaxnn.training.objective import Objective
 from jaxnn.training.program import Problem, Program, Report, State
 from jaxnn.training.status import RUNNING, Status
-from jaxnn.training.stopping import Patience, Reading
+from jaxnn.training.stopping import GradientNorm, Patience, Reading
 
 BLOW_UP = 1e30
 """A cost this many times its first value (or 1) has diverged, as it would have in float32."""
@@ -26,8 +26,8 @@ def check(
     score = value if problem.validation is None else held_out
     rules = [rule.value() for rule in problem.stop]
 
-    gain = next((rule.gain for rule in rules if isinstance(rule, Patience)), 0.0)
-    gained = score + gain * jnp.abs(score) < state.best_score
+    least = next((rule.tolerance for rule in rules if isinstance(rule, Patience)), 0.0)
+    gained = score + least < state.best_score
     without_gain = jnp.where(gained, 0, state.checks_without_gain + 1)
     improved = score < state.best_score
     best = select(improved, state.params, state.best) if program.keep_best else None
@@ -36,8 +36,9 @@ def check(
     if rules:
         unit = problem.cost_unit
         errors = objective.errors(state.params)
-        norm = optax.tree.norm(gradient)
-        reading = Reading(value * unit, state.objective * unit, norm, *errors, without_gain)
+        norm = jnp.nan if gradient is None else optax.tree.norm(gradient)
+        costs = (value * unit, state.objective * unit)
+        reading = Reading(state.steps, *costs, norm, *errors, without_gain)
         for rule in reversed(rules):
             status = jnp.where(rule.met(reading), rule.status.code, status)
     status = jnp.where(jnp.abs(value) < state.ceiling, status, Status.diverged.code)
@@ -56,14 +57,15 @@ def check(
 
 
 def _measure(objective: Objective, state: State, rows_seen: Any) -> tuple[jax.Array, Any]:
-    """The training cost and its gradient."""
+    """The training cost and its gradient if anything needs that."""
     program = objective.program
     if program.stepwise and search_keeps_gradient(state.optimizer):
         return optax.value_and_grad_from_state(objective)(state.params, state=state.optimizer)
-    value, gradient = jax.value_and_grad(objective)(state.params)
-    if not program.exact:  # Saves a pass over the data: XLA drops the one above.
-        value = state.loss_sum / rows_seen + objective.penalty(state.params)
-    return value, gradient
+    if program.stepwise or any(isinstance(r.form, GradientNorm) for r in objective.problem.stop):
+        return jax.value_and_grad(objective)(state.params)
+    if program.exact:
+        return objective(state.params), None
+    return state.loss_sum / rows_seen + objective.penalty(state.params), None
 
 
 def search_keeps_gradient(optimizer_state: Any) -> bool:

@@ -3,13 +3,19 @@
 import numpy as np
 import optax
 
+from jaxnn import checks
 from jaxnn.data import Data, checked
-from jaxnn.models import Linear, Model, Network, is_modulated
+from jaxnn.models import MLP, Linear, Model, Network, is_modulated
 from jaxnn.training.newton import DENSE_LIMIT, newton
+from jaxnn.training.noise_adam import noise_adam
 from jaxnn.training.optimizer import Optimizer, Schedule
 from jaxnn.training.recipe import Recipe
 from jaxnn.training.stopping import GradientNorm
-from jaxnn.training.targets import count_outputs
+from jaxnn.training.targets import count_outputs, starting_curvature
+from jaxnn.training.whitening import SMALL_TABLE
+
+ONE_BATCH = 64
+"""A network trains on the full batch up to this many rows."""
 
 
 def default_recipe(model: Model, data: Data) -> Recipe:
@@ -20,26 +26,53 @@ def default_recipe(model: Model, data: Data) -> Recipe:
 def recipe_for(model: Model, data: Data) -> Recipe:
     """`default_recipe`, for data that is already checked."""
     if not isinstance(model, Linear):
-        return _annealed_adam(model, data.x)
-    n_params = (data.x.shape[1] + 1) * count_outputs(model, data.y)
+        return network_recipe(model, data)
+    n_outputs = count_outputs(model, data.y)
+    n_params = (data.x.shape[1] + 1) * n_outputs
     # L-BFGS gains digits slowly, where Newton's method doubles them.
     tolerance = 1e-10 if n_params <= DENSE_LIMIT else 1e-7
-    return Recipe(Optimizer(newton), steps=10_000, stop=GradientNorm(tolerance), scale=True)
+    optimizer = Optimizer(newton, curvature=starting_curvature(model, n_outputs))
+    # One step solves least squares. A second refines it to the last digits, where that is cheap.
+    stop = GradientNorm(tolerance, after=2 if data.x.size < SMALL_TABLE else 0)
+    return Recipe(optimizer, steps=10_000, stop=stop, scale=True)
 
 
-def _annealed_adam(model: Model, x: np.ndarray) -> Recipe:
-    """A fixed budget with a rate that decays to zero, so no rows are spent on validation."""
-    n_rows = len(x)
-    batch_size = min(n_rows, 32 if n_rows < 4000 else 128)
-    per_epoch = -(-n_rows // batch_size)
-    epochs = max(-(-2000 // per_epoch), 20)
+def network_recipe(
+    model: Model,
+    data: Data,
+    *,
+    epochs: int | None = None,
+    learning_rate: float | None = None,
+    batch_size: int | None = None,
+) -> Recipe:
+    """Adam for a fixed budget, at a rate that decays, so no rows are spent on validation.
+
+    Whatever is left at None follows the model and the number of rows.
+    """
+    n_rows = len(data.x)
+    if batch_size is None:
+        batch_size = n_rows if n_rows <= ONE_BATCH else 32 if n_rows < 4000 else 128
+    per_epoch = -(-n_rows // checks.count("batch_size", batch_size))
+    if epochs is None:
+        epochs = max(-(-2000 // per_epoch), 20)
+    # Sigmoid units need large weights, so they get a higher rate and no penalty.
+    is_usual_mlp = isinstance(model, MLP) and model.activation != "sigmoid"
+    if learning_rate is None:
+        learning_rate = 0.004 if is_usual_mlp else 0.02
     rate = Schedule(
-        optax.cosine_decay_schedule, init_value=0.01, decay_steps=float(epochs * per_epoch)
+        optax.cosine_decay_schedule,
+        init_value=checks.number("learning_rate", learning_rate),
+        decay_steps=checks.count("epochs", epochs) * per_epoch,
+        alpha=0.01,  # The rate ends at this share, and a resumed fit goes on at it.
     )
+    optimizer = Optimizer(optax.adam, learning_rate=rate)
+    if is_usual_mlp:
+        # Chosen on validation rows of 18 tables; a squared error is summed over the outputs.
+        strength = 50 / data.y[:1].size if getattr(model, "output", "") == "linear" else 12
+        optimizer = Optimizer(noise_adam, learning_rate=rate, penalty=strength / max(n_rows, 100))
     # A user's own model knows what its inputs mean. A modulated one has its published form on
     # inputs in the unit range.
-    scale = isinstance(model, Network) and not (is_modulated(model) and _in_unit_range(x))
-    optimizer = Optimizer(optax.adam, learning_rate=rate)
+    scale = isinstance(model, Network) and not (is_modulated(model) and _in_unit_range(data.x))
     return Recipe(optimizer, epochs=epochs, batch_size=batch_size, scale=scale)
 
 

@@ -79,7 +79,8 @@ def _stepper(program: Program) -> Callable[..., State]:
 
 def _inputs(program: Program, problem: Problem, rows: Any, index: Any) -> tuple[Any, ...]:
     """What step number `index` reads: the problem less its tables, a batch and its real size."""
-    size, n_real, is_real = program.batch_size, program.batch_size, None
+    size, is_real = program.batch_size, None
+    n_real: Any = size
     if program.n_rows % size:
         n_real = jnp.minimum(program.n_rows - index % program.steps_per_epoch * size, size)
         is_real = jnp.arange(size) < n_real

@@ -35,7 +35,7 @@ class Outcome(NamedTuple):
 
     def members(self, index: Any) -> "Outcome":
         """The outcome of the members that `index` picks."""
-        picked = jax.tree.map(lambda leaf: leaf[index], self._replace(log_steps=None))  # type: ignore[arg-type]
+        picked = jax.tree.map(lambda leaf: np.asarray(leaf)[index], self._replace(log_steps=None))  # type: ignore[arg-type]
         return picked._replace(log_steps=self.log_steps)
 
 
@@ -66,7 +66,7 @@ def run(
             times, state, log, report = loop.advance(
                 program, layout, problems, seeds, state, np.array(clock, np.int32)
             )
-            count = int(log.count)
+            count = int(log.size)
             entries = [np.asarray(column)[:count].copy() for column in log[1:]]
             return Clock(*np.asarray(times).tolist()), state, entries, report
 

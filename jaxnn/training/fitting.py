@@ -21,7 +21,7 @@ from jaxnn.training.recipe import Recipe
 from jaxnn.training.result import Fit
 from jaxnn.training.separation import with_separation
 from jaxnn.training.status import RUNNING, ConvergenceWarning, Diverged, Interrupted, Status
-from jaxnn.training.task import Task, prepare
+from jaxnn.training.task import Setup, Task, prepare
 
 
 def fit(
@@ -53,10 +53,23 @@ def fit(
     Warns:
         ConvergenceWarning: The steps ran out before the recipe's stop, or there is no optimum.
     """
+    return announce(fit_quietly(model, data, cost, recipe, seed, init, progress))
+
+
+def fit_quietly(
+    model: Model,
+    data: Data,
+    cost: CostLike | None = None,
+    recipe: Recipe | None = None,
+    seed: int = 0,
+    init: Params | None = None,
+    progress: bool | None = None,
+) -> Fit:
+    """`fit`, with how it ended left in `status` for the caller to `announce`."""
     seed = checks.seed("seed", seed)
     task = prepare(model, data, cost, recipe, init)
     block = assemble([task]).with_seeds([seed])
-    return _announced(Fit(task.setup, seed, _run(task, block, None, progress)))
+    return Fit(task.setup, seed, _run(task, block, None, progress))
 
 
 def resume(
@@ -65,32 +78,46 @@ def resume(
     *,
     steps: int | None = None,
     epochs: int | None = None,
+    cost: CostLike | None = None,
+    recipe: Recipe | None = None,
     progress: bool | None = None,
 ) -> Fit:
     """Continue `fit` for more `steps` or `epochs`; by default, for what its recipe has left.
 
     On the same data the result is exactly that of one longer run. On other rows the weights,
     the scaling and the optimizer's moments carry over, while the best so far starts afresh.
+    A new `cost` or `recipe` may change the numbers, such as the rate, but not the kind of
+    optimizer; the scaling and the dtype stay.
     """
     checks.instance("fit", fit, Fit)
     if fit.status == Status.diverged:
         raise ValueError("fit has diverged and cannot be resumed; start again at a lower rate")
     before = fit.setup
     extends = steps is not None or epochs is not None
-    recipe = replace(before.recipe, steps=steps, epochs=epochs) if extends else before.recipe
-    task = prepare(before.model, data, before.cost, recipe, earlier=before)
+    recipe = recipe or before.recipe
+    checks.instance("recipe", recipe, Recipe)
+    recipe = replace(recipe, scale=before.recipe.scale, dtype=before.recipe.dtype)
+    recipe = replace(recipe, steps=steps, epochs=epochs) if extends else recipe
+    task = prepare(before.model, data, cost or before.cost, recipe, earlier=before)
     total = fit.steps + task.total_steps if extends else max(task.total_steps, fit.steps)
     checks.count("the number of steps", total, least=0, most=checks.INT32_MAX // 2)
-    same_rows = task.setup.fingerprint == before.fingerprint
+    same_problem = _problem_of(task.setup) == _problem_of(before)
     setup = replace(
         task.setup,
         recipe=replace(recipe, steps=total, epochs=None),
-        origin=before.origin if same_rows else fit.steps,
+        origin=before.origin if same_problem else fit.steps,
     )
     task = replace(task, setup=setup, total_steps=total)
     block = assemble([task]).with_seeds([fit.seed])
-    outcome = _run(task, block, _restart(fit, block, same_rows), progress)
-    return _announced(Fit(setup, fit.seed, _after(fit.outcome, outcome)))
+    outcome = _run(task, block, _restart(fit, block, same_problem), progress)
+    return announce(Fit(setup, fit.seed, _after(fit.outcome, outcome, task.held is not None)))
+
+
+def _problem_of(setup: Setup) -> tuple[Any, ...]:
+    """What must stay the same for the best so far and the place in the epoch to carry over."""
+    recipe = setup.recipe
+    checking = (setup.steps_per_epoch, setup.interval, recipe.keeps_best, recipe.validation is None)
+    return setup.fingerprint, setup.cost, checking
 
 
 def _run(task: Task, block: Block, begin: Start | None, progress: bool | None) -> Outcome:
@@ -99,13 +126,13 @@ def _run(task: Task, block: Block, begin: Start | None, progress: bool | None) -
     return with_separation([task], outcome).members(0)
 
 
-def _restart(fit: Fit, block: Block, same_rows: bool) -> Start:
+def _restart(fit: Fit, block: Block, same_problem: bool) -> Start:
     """The saved state, in the structure that the optimizer gives it."""
     with precision(block.program.dtype):
         fresh: State = loop.start(*block[:4], fit.outcome.report.params)
-    saved = _unflattened(fresh, fit.outcome.state)
-    if not same_rows:
-        # A line search's memory is of the old rows' cost.
+    saved = _unflattened(fresh, fit)
+    if not same_problem:
+        # A line search's memory is of the old cost.
         optimizer = fresh.optimizer if search_keeps_gradient(saved.optimizer) else saved.optimizer
         state = fresh._replace(params=saved.params, optimizer=optimizer, steps=saved.steps)
         best = None if fresh.best is None else saved.params
@@ -115,25 +142,35 @@ def _restart(fit: Fit, block: Block, same_rows: bool) -> Start:
     return Start(saved._replace(status=np.int32(RUNNING)), fit.steps, int(fit.outcome.checked))
 
 
-def _unflattened(like: State, leaves: list[Any]) -> State:
-    """`leaves` as a `State`. Only the gradient may be in one and not in the other."""
-    for template in (like, like._replace(gradient=None if like.gradient else like.params)):
-        wanted, structure = jax.tree.flatten(template)
-        if [(a.shape, a.dtype) for a in wanted] == [(a.shape, a.dtype) for a in leaves]:
-            return jax.tree.unflatten(structure, leaves)
-    raise ValueError("the fit's saved state does not match its optimizer; was another one loaded?")
+def _unflattened(like: State, fit: Fit) -> State:
+    """The fit's state, which its own recipe shaped, with the optimizer's structure from `like`."""
+    stepwise, leaves = fit.setup.steps_per_epoch == fit.setup.interval == 1, fit.outcome.state
+    template = like._replace(
+        gradient=like.params if stepwise else None,
+        best=like.params if fit.recipe.keeps_best else None,
+    )
+    wanted, structure = jax.tree.flatten(template)
+    if [(a.shape, a.dtype) for a in wanted] != [(a.shape, a.dtype) for a in leaves]:
+        raise ValueError("the fit's state does not suit this optimizer; resume with the same kind")
+    return jax.tree.unflatten(structure, leaves)
 
 
-def _after(earlier: Outcome, later: Outcome) -> Outcome:
+def _after(earlier: Outcome, later: Outcome, validated: bool) -> Outcome:
     """`later`, with the history of `earlier` before its own."""
-    end = np.min(later.log_steps - 1, initial=earlier.steps)
-    count = int((earlier.log_steps <= end).sum())
-    logs = ("log_steps", "log_cost", "log_validation_cost")
-    joined = {n: np.concatenate([getattr(earlier, n)[:count], getattr(later, n)]) for n in logs}
-    return later._replace(**joined)  # type: ignore[arg-type]
+    count = int(
+        (earlier.log_steps <= np.min(later.log_steps - 1, initial=int(earlier.steps))).sum()
+    )
+    held_out = earlier.log_validation_cost[: count * validated]
+    if validated and not len(held_out):
+        held_out = np.full(count, np.nan, later.log_cost.dtype)
+    return later._replace(
+        log_steps=np.concatenate([earlier.log_steps[:count], later.log_steps]),
+        log_cost=np.concatenate([earlier.log_cost[:count], later.log_cost]),
+        log_validation_cost=np.concatenate([held_out, later.log_validation_cost]),
+    )
 
 
-def _announced(fit: Fit) -> Fit:
+def announce(fit: Fit, category: type[Warning] = ConvergenceWarning) -> Fit:
     """Raise or warn where a lone fit did not end well."""
     if fit.status == Status.interrupted:
         raise Interrupted(
@@ -151,11 +188,11 @@ def _announced(fit: Fit) -> Fit:
     missed = [rule for rule in fit.recipe.rules if rule.status != Status.stopped_early]
     if fit.status == Status.max_steps and missed:
         message = f"{' or '.join(map(repr, missed))} was not met in {fit.steps} steps."
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        warnings.warn(message, category, stacklevel=3)
     if fit.status == Status.separable:
         message = (
             "The classes are separable, wholly or in part, so there is no optimum: predictions "
             "hold, but the size of the coefficients is arbitrary. CrossEntropy(l2=1.0) bounds them."
         )
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        warnings.warn(message, category, stacklevel=3)
     return fit

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from jaxnn.hashing import key_of
 from jaxnn.models import Params
 from jaxnn.training.checking import check, report
 from jaxnn.training.descent import descend, draw_batches, window_epochs
 from jaxnn.training.members import Members
-from jaxnn.training.order import key_of
 from jaxnn.training.program import Clock, Layout, Log, Problem, Program, Report, State
 from jaxnn.training.status import RUNNING
 
@@ -74,7 +74,7 @@ def advance(
         return (carry.checked < 0) & program.exact  # The starting weights are measured too.
 
     def goes_on(carry: _Carry, end: Any) -> jax.Array:
-        has_work = ((carry.step < end) | owes_check(carry)) & (carry.log.count < LOG_LENGTH)
+        has_work = ((carry.step < end) | owes_check(carry)) & (carry.log.size < LOG_LENGTH)
         return has_work & (carry.state.status == RUNNING).any()
 
     def run_window(carry: _Carry) -> _Carry:
@@ -130,8 +130,8 @@ def _check_all(program: Program, members: Members, clock: Clock, carry: _Carry) 
     )
     # An entry that the history leaves out is overwritten by the next.
     entries = (step, cost, validation_cost)
-    write = partial(jax.lax.dynamic_update_index_in_dim, index=log.count, axis=0)
-    count = log.count + (number % _history_spacing(clock, number) == 0).astype(jnp.int32)
+    write = partial(jax.lax.dynamic_update_index_in_dim, index=log.size, axis=0)
+    count = log.size + (number % _history_spacing(clock, number) == 0).astype(jnp.int32)
     return _Carry(step, step, state, Log(count, *map(write, log[1:], entries)))
 
 

@@ -13,23 +13,24 @@ DENSE_LIMIT = 1024
 
 
 class _Curvature(NamedTuple):
-    count: jax.Array
+    steps: jax.Array
     point: jax.Array
     gradient: jax.Array
     inverse_hessian: jax.Array
 
 
-def newton() -> optax.GradientTransformationExtraArgs:
-    """Quasi-Newton descent for a smooth cost on the full batch. It has nothing to tune.
+def newton(curvature: float = 1.0) -> optax.GradientTransformationExtraArgs:
+    """Quasi-Newton descent for a smooth cost on the full batch. It has no rate to tune.
 
     Use it as `Optimizer(jaxnn.newton)`, best with `scale=True`. Up to 1,024 parameters it is
-    BFGS, refreshed now and then with the exact Hessian; beyond that it is L-BFGS.
+    BFGS, refreshed now and then with the exact Hessian; beyond that it is L-BFGS. `curvature`
+    is a guess at the Hessian at the start, as a multiple of the identity.
     """
 
     def for_size(params: Any) -> Any:
         dense = sum(leaf.size for leaf in jax.tree.leaves(params)) <= DENSE_LIMIT
         return optax.chain(
-            _refreshed_bfgs() if dense else optax.scale_by_lbfgs(memory_size=20),
+            _refreshed_bfgs(curvature) if dense else optax.scale_by_lbfgs(memory_size=20),
             optax.scale(-1.0),
             # Near the optimum the cost changes by less than its rounding. The slack lets such
             # steps through, which takes the gradient from 1e-8 down to 1e-15.
@@ -51,11 +52,13 @@ def newton() -> optax.GradientTransformationExtraArgs:
     )  # type: ignore[arg-type]
 
 
-def _refreshed_bfgs() -> optax.GradientTransformationExtraArgs:
+def _refreshed_bfgs(curvature: float) -> optax.GradientTransformationExtraArgs:
     def init(params: Any) -> _Curvature:
         point = ravel_pytree(params)[0]
         identity = jnp.eye(len(point), dtype=point.dtype)
-        return _Curvature(jnp.zeros((), jnp.int32), point, jnp.zeros_like(point), identity)
+        return _Curvature(
+            jnp.zeros((), jnp.int32), point, jnp.zeros_like(point), identity / curvature
+        )
 
     def update(updates: Any, state: Any, params: Any, *, value_fn: Any, **_: Any) -> Any:
         point, (gradient, unravel) = ravel_pytree(params)[0], ravel_pytree(updates)
@@ -64,11 +67,11 @@ def _refreshed_bfgs() -> optax.GradientTransformationExtraArgs:
         # doubles the work on an easy problem, and gives Newton's convergence on a hard one.
         period = 4 + len(point) // 2
         inverse = jax.lax.cond(
-            state.count % period == period - 1,
+            state.steps % period == period - 1,
             lambda: _exact_inverse(lambda flat: value_fn(unravel(flat)), point, gradient, inverse),
             lambda: inverse,
         )
-        return unravel(inverse @ gradient), _Curvature(state.count + 1, point, gradient, inverse)
+        return unravel(inverse @ gradient), _Curvature(state.steps + 1, point, gradient, inverse)
 
     return optax.GradientTransformationExtraArgs(init, update)  # type: ignore[arg-type]
 

@@ -9,10 +9,13 @@ import optax
 
 from jaxnn.costs import targets_like, weighted_mean
 from jaxnn.data import Data
+from jaxnn.hashing import key_of
 from jaxnn.models import Params, outputs_of
-from jaxnn.training.order import key_of, permute
+from jaxnn.training.order import permute
 from jaxnn.training.program import Problem, Program
 from jaxnn.training.scaling import times_map
+
+_MOST_ACTIVATIONS = 1 << 24  # Beyond this, a whole table's cost is summed in pieces.
 
 
 @dataclass(frozen=True)
@@ -86,7 +89,20 @@ class Objective:
         return self.problem.cost.value()
 
     def _mean_loss(self, params: Params, data: Data) -> jax.Array:
-        return self._cost.mean_loss(self._applied(params), self.program.model, data)
+        params, model, n_rows = self._applied(params), self.program.model, len(data.x)
+        units = count_units(params)
+        if n_rows * units <= max(_MOST_ACTIVATIONS, data.x.size):
+            return self._cost.mean_loss(params, model, data)
+        size = max(_MOST_ACTIVATIONS // 16 // units, 1)
+
+        @jax.checkpoint
+        def piece(start: jax.Array) -> jax.Array:
+            slots = start + jnp.arange(size, dtype=jnp.int32)
+            batch = batch_of(data, jnp.minimum(slots, n_rows - 1), slots < n_rows)
+            return (batch.weight * self._cost.row_losses(params, model, batch)).sum()
+
+        total = jax.lax.map(piece, jnp.arange(0, n_rows, size, dtype=jnp.int32)).sum()
+        return total / (n_rows if data.weight is None else data.weight.sum())
 
     def _on_user_inputs(self, params: Params) -> Params:
         if self.problem.x_map is None:
@@ -96,6 +112,11 @@ class Objective:
     def _applied(self, params: Params) -> Params:
         """The parameters that act on the stored rows."""
         return self._on_user_inputs(params) if self.program.deferred else params
+
+
+def count_units(params: Params) -> int:
+    """Roughly the activations that one row takes."""
+    return sum(leaf.shape[0] for leaf in jax.tree.leaves(params) if leaf.ndim >= 2) or 1
 
 
 def batch_of(data: Data, rows: jax.Array, is_real: jax.Array | None = None) -> Data:

@@ -6,7 +6,7 @@ import numbers
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -62,7 +62,7 @@ class Schedule(Call):
     """
 
 
-OptimizerLike = Optimizer | optax.GradientTransformation
+OptimizerLike: TypeAlias = Optimizer | optax.GradientTransformation
 
 
 @jax.tree_util.register_dataclass

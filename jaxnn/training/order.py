@@ -11,6 +11,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxnn.hashing import key_of, mix, unit_fraction
+
+_MOST_RANKED = 16
+
 
 class Cycle(NamedTuple):
     """The layout of an "alternate" epoch. Each field is `(rows,)`."""
@@ -61,7 +65,10 @@ def epoch_orders(
         picks = permute(key_of(keys, start), cycle.turn[None], cycle.level_size[None], n_rows)
         return jnp.take_along_axis(cycle.rows_by_level[None], start + picks, axis=1, mode="clip")
     n_blocks = n_rows // stride
-    blocks = permute(keys, slots[:, :n_blocks], n_blocks, n_blocks)
+    if n_blocks <= _MOST_RANKED:
+        blocks = _ranks(keys, slots[:, :n_blocks])
+    else:
+        blocks = permute(keys, slots[:, :n_blocks], n_blocks, n_blocks)
     rows = blocks[:, :, None, :] * stride + slots[:, None, :stride]
     return rows.reshape(len(epochs), n_rows, len(seeds))
 
@@ -74,10 +81,10 @@ def permute(key: jax.Array, index: jax.Array, size: Any, largest: int) -> jax.Ar
 
     def swap_or_not(round_number: jax.Array, at: jax.Array) -> jax.Array:
         round_key = key_of(key, round_number)
-        fraction = (round_key >> 8).astype(jnp.int32).astype(jnp.float32) * 2.0**-24
+        fraction = unit_fraction(round_key)
         pivot = jnp.minimum((fraction * jnp.float32(size)).astype(jnp.int32), size - 1)
         partner = jnp.where(at > pivot, pivot + size - at, pivot - at)
-        coin = _mix(round_key ^ jnp.maximum(at, partner).astype(jnp.uint32)) >> 31
+        coin = mix(round_key ^ jnp.maximum(at, partner).astype(jnp.uint32)) >> 31
         return jnp.where(coin == 1, partner, at)
 
     # Each round halves the chance that two neighbours are still together.
@@ -86,14 +93,9 @@ def permute(key: jax.Array, index: jax.Array, size: Any, largest: int) -> jax.Ar
     return jax.lax.fori_loop(0, rounds, swap_or_not, start)
 
 
-def key_of(key: jax.Array, counter: Any) -> jax.Array:
-    """A uint32 key for each pair of `key` and `counter`, unrelated to its neighbours'."""
-    counter = jnp.asarray(counter).astype(jnp.uint32)
-    return _mix(key ^ _mix(counter + np.uint32(0x9E3779B9))) + counter
-
-
-def _mix(bits: jax.Array) -> jax.Array:
-    """MurmurHash3's finaliser: a bijection in which each input bit reaches each output bit."""
-    bits = (bits ^ (bits >> 16)) * np.uint32(0x85EBCA6B)
-    bits = (bits ^ (bits >> 13)) * np.uint32(0xC2B2AE35)
-    return bits ^ (bits >> 16)
+def _ranks(keys: jax.Array, slots: jax.Array) -> jax.Array:
+    """Permutations along the middle axis, as the ranks of random numbers: cheaper when short."""
+    # `mix` is a bijection, so there are no ties. The barrier has each number drawn only once.
+    draws = jax.lax.optimization_barrier(mix(keys ^ key_of(np.uint32(0), slots)))
+    below = (draws[:, other, None] < draws for other in range(slots.shape[1]))
+    return sum(each.astype(jnp.int32) for each in below)  # type: ignore[return-value]

@@ -92,9 +92,9 @@ class State(NamedTuple):
 
 
 class Log(NamedTuple):
-    """The history that one stretch adds. Its first `count` entries are filled."""
+    """The history that one stretch adds. Its first `size` entries are filled."""
 
-    count: Any
+    size: Any
     steps: Any
     cost: Any
     validation_cost: Any

@@ -120,9 +120,23 @@ class Fit:
 
         Classifiers give probabilities. A DataFrame's columns are matched by name.
         """
-        inputs = prediction.checked_inputs(self.setup, x, h)
-        outputs = prediction.predict(self.setup, self.outcome.report.params, *inputs)
-        return prediction.like_targets(self.setup, outputs)
+        return prediction.like_targets(self.setup, self._outputs(x, h, "apply"))
+
+    def logits(self, x: Any, h: Any = None) -> np.ndarray:
+        """What `predict` gives before its sigmoid or softmax."""
+        return prediction.like_targets(self.setup, self._outputs(x, h, "logits"))
+
+    def _outputs(self, x: Any, h: Any, method: str) -> np.ndarray:
+        setup = self.setup
+        if type(setup.model) in prediction.REGRESSIONS and setup.dtype == "float64":
+            return prediction.predict_regression(setup, self._layer, x, h, method)
+        inputs = prediction.checked_inputs(setup, x, h)
+        return prediction.predict(setup, self.outcome.report.params, *inputs, method=method)
+
+    @cached_property
+    def _layer(self) -> Params:
+        """A copy of `params` that the user cannot have written to."""
+        return user_params(self.setup, self.outcome.report.params)
 
     def __repr__(self) -> str:
         return f"Fit({self.model!r}, {self.status}, steps={self.steps}, cost={self.cost:.6g})"

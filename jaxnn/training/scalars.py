@@ -7,6 +7,7 @@ differentiation, so it serves any model, cost and optimizer.
 """
 
 import functools
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,7 +15,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend import core
 
 _ELEMENTWISE = frozenset(
     """abs add add_any and clamp convert_element_type copy cos div eq erf erfc exp exp2 expm1 floor
@@ -102,12 +102,18 @@ def _evaluate(program: Any, arguments: list[np.ndarray]) -> list[np.ndarray]:
         values[variable] = _constant(value, variable.aval.dtype)
 
     def read(atom: Any) -> np.ndarray:
-        return (
-            _constant(atom.val, atom.aval.dtype) if isinstance(atom, core.Literal) else values[atom]
-        )
+        return _constant(atom.val, atom.aval.dtype) if hasattr(atom, "val") else values[atom]
 
+    readers: Counter[int] = Counter()
+    for equation in jaxpr.eqns:
+        for atom in equation.invars:
+            readers[id(atom)] += max(equation.outvars[0].aval.size // atom.aval.size, 1)
     for equation in jaxpr.eqns:
         results = _apply(equation, [read(atom) for atom in equation.invars])
+        if equation.primitive.name == "mul" and readers[id(equation.outvars[0])] > 1:
+            # XLA would work out a unit's error again for each of its weights.
+            kept = [jax.lax.optimization_barrier(entry) for entry in results[0].flat]
+            results = [_grid(kept, results[0].shape)]
         values.update(zip(equation.outvars, results, strict=True))
     return [read(atom) for atom in jaxpr.outvars]
 
@@ -149,7 +155,7 @@ def _dot(params: Any, shape: tuple[int, ...], left: np.ndarray, right: np.ndarra
 
 def _broadcast(params: Any, shape: tuple[int, ...], grid: np.ndarray) -> np.ndarray:
     new_axes = [axis for axis in range(len(shape)) if axis not in params["broadcast_dimensions"]]
-    return np.broadcast_to(np.expand_dims(grid, new_axes), shape)
+    return np.broadcast_to(np.expand_dims(grid, tuple(new_axes)), shape)
 
 
 def _reshape(params: Any, shape: tuple[int, ...], grid: np.ndarray) -> np.ndarray:
@@ -158,7 +164,8 @@ def _reshape(params: Any, shape: tuple[int, ...], grid: np.ndarray) -> np.ndarra
 
 def _slice(params: Any, shape: tuple[int, ...], grid: np.ndarray) -> np.ndarray:
     strides = params["strides"] or [1] * grid.ndim
-    return grid[(*map(slice, params["start_indices"], params["limit_indices"], strides), ...)]
+    index: Any = (*map(slice, params["start_indices"], params["limit_indices"], strides), ...)
+    return grid[index]
 
 
 def _iota(params: Any, shape: tuple[int, ...]) -> np.ndarray:

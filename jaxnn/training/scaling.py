@@ -90,8 +90,8 @@ def times_map(weight: Any, x_map: Any) -> Any:
     return weight @ x_map.T if x_map.ndim == 2 else weight * x_map[(None,) * (weight.ndim - 1)]
 
 
-def row_chunks(table: np.ndarray, least: int = 1) -> Iterator[slice]:
-    size = max(_CHUNK_VALUES // max(table.shape[1], 1), least)
+def row_chunks(table: np.ndarray, size: int | None = None) -> Iterator[slice]:
+    size = size or max(_CHUNK_VALUES // max(table.shape[1], 1), 1)
     return (slice(start, start + size) for start in range(0, len(table), size))
 
 

@@ -13,9 +13,10 @@ from jaxnn.training.status import Status
 class Reading(NamedTuple):
     """What the rules see at a check. XLA drops whatever none of them reads."""
 
+    steps: jax.Array
     cost: jax.Array
     previous_cost: jax.Array
-    gradient_norm: jax.Array
+    gradient_norm: jax.Array | float
     max_error: jax.Array
     mean_error: jax.Array
     checks_without_gain: jax.Array
@@ -52,12 +53,18 @@ class GradientNorm(_Tolerance):
     """Stop once the Euclidean norm of the full gradient is at most `tolerance`.
 
     With `scale=True` this is the gradient in the scaled coordinates, which have no units.
+    The rule waits until `after` steps are done.
     """
 
+    after: int = 0
     status = Status.converged
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.settle(self, after=checks.count("after", self.after, least=0))
+
     def met(self, reading: Reading) -> jax.Array:
-        return reading.gradient_norm <= self.tolerance
+        return (reading.steps >= self.after) & (reading.gradient_norm <= self.tolerance)
 
 
 @dataclass(frozen=True)
@@ -82,21 +89,21 @@ class MeanError(_Tolerance):
 
 @dataclass(frozen=True)
 class Patience(StopRule):
-    """Stop after `checks` checks in a row on which the best cost fell by no more than `gain`.
+    """Stop after `checks` checks in a row that beat the best cost by no more than `tolerance`.
 
-    It watches the validation cost, or the training cost if there is no validation.
-    `gain` is a share of the best cost so far: 0.01 is one percent.
+    It watches the validation cost, or the training cost if there is no validation. Where
+    targets are scaled, `tolerance` is in the scaled units.
     """
 
     checks: int
-    gain: float = 0.0
+    tolerance: float = 0.0
     status = Status.stopped_early
 
     def __post_init__(self) -> None:
         checks.settle(
             self,
             checks=checks.count("Patience's checks", self.checks),
-            gain=checks.number("Patience's gain", self.gain),
+            tolerance=checks.number("tolerance", self.tolerance),
         )
 
     def met(self, reading: Reading) -> jax.Array:

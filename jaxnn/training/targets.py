@@ -26,6 +26,11 @@ def count_outputs(model: Model, y: np.ndarray) -> int:
     return len(counts)
 
 
+def starting_curvature(model: Model, n_outputs: int) -> float:
+    """The second derivative of the default cost with respect to a logit, at zero."""
+    return {"linear": 1.0, "sigmoid": 0.25, "softmax": 1 / n_outputs}[output_kind(model, n_outputs)]
+
+
 def require_suitable(model: Model, cost: Cost, data: Data, n_outputs: int, name: str = "y") -> None:
     y, kind = data.y, output_kind(model, n_outputs)
     is_labels = y.shape[1] == 1 < n_outputs and kind != "linear"

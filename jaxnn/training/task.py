@@ -89,7 +89,7 @@ def prepare(
     _require_model(model)
     checks.instance("data", data, Data)
     columns = earlier.columns if earlier else column_names(data.x)
-    rows = _checked_rows(model, data, columns, earlier and earlier.n_inputs)
+    rows = _checked_rows(model, data, columns, earlier.n_inputs if earlier else None)
     n_inputs = rows.x.shape[1]
     cost = default_cost(model) if cost is None else cost
     recipe = recipe_for(model, rows) if recipe is None else recipe
@@ -124,7 +124,7 @@ def prepare(
     flat = earlier.flat if earlier else np.ndim(data.y) == 1
     shape = (n_inputs, n_outputs, flat, columns)
     setup = Setup(
-        model, cost, recipe, scaling, dtype, *shape, _fingerprint(rows), per_epoch, interval
+        model, cost, recipe, scaling, dtype, *shape, _fingerprint(rows, held), per_epoch, interval
     )
     stepwise = per_epoch == 1 and interval == 1
     program = Program(
@@ -253,7 +253,7 @@ def _hold_out(
 def _needs_exact_cost(recipe: Recipe) -> bool:
     if any(isinstance(rule, CostChange | GradientNorm) for rule in recipe.rules):
         return True
-    return recipe.validation is None and (recipe.keeps_best or bool(recipe.rules))
+    return recipe.validation is None and recipe.keeps_best
 
 
 def _scaling(model: Model, cost: CostLike, train: Data, n_outputs: int) -> Scaling:
@@ -263,7 +263,8 @@ def _scaling(model: Model, cost: CostLike, train: Data, n_outputs: int) -> Scali
     share = weight / weight.sum()
     centred = getattr(model, "intercept", True)
     x_shift = column_means(x, share) if centred else np.zeros(x.shape[1])
-    ridge = as_cost(cost).l2 / weight.sum() if linear else 0.0
+    curvature = targets.starting_curvature(model, n_outputs)
+    ridge = as_cost(cost).l2 / weight.sum() / curvature if linear else 0.0
     least_squares = isinstance(cost, SquaredError) and output_kind(model, n_outputs) == "linear"
 
     if linear and (least_squares or min(x.shape) <= _MOST_WHITENED):
@@ -282,11 +283,10 @@ def _scaling(model: Model, cost: CostLike, train: Data, n_outputs: int) -> Scali
     return Scaling(x_shift, x_map, y_shift, y_scale, deferred)
 
 
-def _fingerprint(rows: Data) -> int:
-    """A checksum of the shape and of a sample of the rows, cheap enough for every fit."""
-    gap = max(len(rows.x) // 64, 1)
-    checksum = len(rows.x)
-    for field in (rows.x, rows.y, rows.h, rows.weight):
-        if field is not None:
-            checksum = zlib.crc32(field[::gap].astype(np.float64).tobytes(), checksum)
+def _fingerprint(*tables: Data | None) -> int:
+    """A checksum of the shapes and of a sample of the rows, cheap enough for every fit."""
+    checksum = 0
+    for field in jax.tree.leaves(tables):
+        sample = field[:: max(len(field) // 64, 1)].astype(np.float64)
+        checksum = zlib.crc32(sample.tobytes(), checksum + len(field))
     return checksum

@@ -8,6 +8,8 @@ import numpy as np
 
 from jaxnn.training.scaling import column_spreads, reciprocal, row_chunks
 
+SMALL_TABLE = 50_000
+"""Below this many values, the last digits of a fit are worth more than its time."""
 _RANK_TOLERANCE = 1e-13
 
 
@@ -39,8 +41,10 @@ def _by_cholesky(
     n_inputs = x.shape[1]
     equal_weights = share.min() == share.max()
     moment = np.zeros((n_inputs, n_inputs))
+    # On a small product, waking the BLAS threads costs more than they save.
+    size = 512 if x.size * n_inputs < 1 << 24 else 4096
     with np.errstate(over="ignore", invalid="ignore"):
-        for rows in row_chunks(x, least=4096):
+        for rows in row_chunks(x, size):
             centred = np.subtract(x[rows], shift, dtype=np.float64)
             if not equal_weights:
                 centred *= np.sqrt(share[rows] / share.max())[:, None]
@@ -60,7 +64,7 @@ def _by_cholesky(
         return None
     # X'X squares the condition number. Up to 1e4 a second step mends most of that; a small table
     # can afford the accurate way sooner.
-    if np.abs(inverse).max(initial=0) > (1e2 if x.size < 50_000 else 1e4):
+    if np.abs(inverse).max(initial=0) > (1e2 if x.size < SMALL_TABLE else 1e4):
         return None
     matrix = np.zeros((n_inputs, len(factor)))
     matrix[varies] = inverse.T * factor[:, None]
@@ -82,7 +86,9 @@ def _by_svd(rows: np.ndarray, ridge: float) -> np.ndarray:
     factor = reciprocal(np.hypot(spread, np.sqrt(ridge))) * (spread > 0)
     rows *= factor
     # The triangles of the chunks have the same triangle as the whole, and factorise faster.
-    triangles = [np.linalg.qr(rows[part], mode="r") for part in row_chunks(rows, 8 * n_inputs)]
+    triangles = [
+        np.linalg.qr(rows[part], mode="r") for part in row_chunks(rows, max(8 * n_inputs, 2048))
+    ]
     stacked = np.concatenate([*triangles, np.diag(np.sqrt(ridge) * factor)])
     _, spreads, directions = np.linalg.svd(np.linalg.qr(stacked, mode="r"))
     kept = spreads > _RANK_TOLERANCE * spreads.max(initial=0)

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint pytest plots bench wheel-check
+
+demo: $(VENV)/installed
+	$(BIN)/jaxnn compare
+
+test: lint pytest
+
+lint: $(VENV)/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+pytest: $(VENV)/installed
+	$(BIN)/pytest -n auto --dist worksteal
+
+plots: $(VENV)/installed
+	$(BIN)/python -m plots.draw
+
+bench: $(VENV)/installed
+	$(BIN)/python -m benchmarks
+
+# Installs a wheel as a new user would: outside the checkout, with unpinned dependencies.
+wheel-check: $(VENV)/installed
+	PYTHON=$(PYTHON) bash .ci/check-wheel $(BIN)/python
+
+$(VENV)/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[tensorflow,dask,dev]"
+	touch $@

@@ -1,0 +1,72 @@
+"""The `jaxnn` command. Each command has a file that parses, calls and prints."""
+
+import os
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+import jax
+import typer
+
+from jaxnn.cli import boolmap, compare, fit, nn, predict, trials
+from jaxnn.cli.terminal import complain
+from jaxnn.training.status import Diverged
+
+app = typer.Typer(
+    help="Fit regressions and small networks, and check them against Keras and scikit-learn.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    compare.compare,
+    fit.fit,
+    predict.predict,
+    trials.trials,
+    boolmap.boolmap,
+    nn.nn,
+    nn.nnoneof,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    _cache_compilations()
+    sys.exit(run(sys.argv[1:] or ["--help"]))
+
+
+def run(arguments: list[str]) -> int:
+    """The exit status. An error is a line or two on standard error, with no traceback."""
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        try:
+            return app(arguments, prog_name="jaxnn", standalone_mode=False) or 0
+        except (ValueError, Diverged, MemoryError) as error:
+            complain(f"error: {str(error) or 'out of memory'}")
+        except OSError as error:
+            complain(
+                f"error: {error.filename}: {error.strerror}"
+                if error.filename
+                else f"error: {error}"
+            )
+        except Exception as error:
+            if not hasattr(error, "format_message"):  # Typer's own errors about the arguments.
+                raise
+            complain(f"error: {error.format_message()} See --help.")
+            return 2
+    return 1
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    complain(f"warning: {message}")
+
+
+def _cache_compilations() -> None:
+    """Keep compiled programs in the user's cache folder, unless they have chosen for JAX."""
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jaxnn"
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")

@@ -1,0 +1,97 @@
+"""`jaxnn compare`."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument
+
+from jaxnn.cli import options
+from jaxnn.cli.terminal import complain, save_figures, say, show_table
+
+
+def compare(
+    table: Annotated[
+        Path | None, Argument(help="Your table. By default, sets that scikit-learn bundles.")
+    ] = None,
+    out: options.Out = options.OUT,
+    target: options.Target = None,
+    task: options.Task = None,
+    ignore: options.Ignore = None,
+    categorical: options.Categorical = None,
+    encoding: options.Encoding = options.UTF8,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    header: options.Header = None,
+    skip_rows: options.SkipRows = 0,
+) -> None:
+    """Fit the same objective in jaxnn, Keras and scikit-learn, and see whether they agree."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # It prints a notice, and has no float64.
+    from jaxnn.compare import three_way
+    from jaxnn.compare.jobs import bundled_jobs, jobs_for
+    from jaxnn.tables.dataset import load_dataset
+    from jaxnn.tables.reading import Dialect
+
+    if table is None and target is not None:
+        raise ValueError("--target needs a table: jaxnn compare FILE.csv --target COLUMN")
+    if table is None:
+        jobs = bundled_jobs()
+    else:
+        dialect = Dialect(encoding, separator, decimal, header, skip_rows)
+        chosen: Any = {"task": task, "ignore": ignore or (), "categorical": categorical or ()}
+        dataset = load_dataset(table, options.required_target(target), dialect, **chosen)
+        say(*dataset.notes)
+        assert dataset.test is not None
+        jobs = jobs_for(
+            table.name, dataset.train, dataset.test, dataset.schema.inputs, dataset.schema.classes
+        )
+    out.mkdir(parents=True, exist_ok=True)
+
+    no_keras, differing = three_way.why_no_keras(), []
+    figures: dict[str, Any] = {}
+    for job in jobs:
+        fit, entries = three_way.run(job, with_keras=not no_keras)
+        say(f"{job.title}: {len(job.train.x):,} training rows, {len(job.test.x):,} held out")
+        show_table(
+            (
+                "library",
+                "verdict",
+                "accuracy" if job.classes else "R²",
+                "largest\ndifference",
+                "first fit",
+                "later fit",
+            ),
+            (_row(name, entries.get(name)) for name in three_way.LIBRARIES),
+            left=2,
+        )
+        differing += [
+            f"{name} on {job.title!r}" for name, entry in entries.items() if not entry.agrees
+        ]
+        stem = re.sub(r"\W+", "-", job.title.partition(" on ")[0].lower())
+        figures |= {
+            f"{stem}-{name}": figure
+            for name, figure in three_way.figures(job, fit, entries).items()
+        }
+
+    save_figures(figures, out)
+    say(f"Scores are on held-out rows. Parameters must agree to {three_way.TOLERANCE:g}.")
+    say(
+        *[f"Keras was not run. {no_keras}"][: bool(no_keras)],
+        f"Wrote {len(figures)} figures to {out}",
+    )
+    if differing:
+        complain(f"error: jaxnn disagrees with {' and '.join(differing)}")
+        raise typer.Exit(1)
+
+
+def _row(name: str, entry: Any) -> tuple[str, ...]:
+    if entry is None:
+        return (name, "not run", "", "", "", "")
+    verdict, difference = "agrees" if entry.agrees else "DISAGREES", f"{entry.difference:.1e}"
+    if name == "jaxnn":
+        verdict = difference = ""
+    times = (f"{1000 * seconds:,.1f} ms" for seconds in (entry.first_seconds, entry.later_seconds))
+    return (name, verdict, f"{entry.score:.4f}", difference, *times)

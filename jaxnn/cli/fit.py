@@ -1,0 +1,118 @@
+"""`jaxnn fit`."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from jaxnn import io
+from jaxnn.cli import options
+from jaxnn.cli.terminal import save_figures, say, show_table
+
+_MOST_CLASSES_SHOWN = 20
+_MOST_INPUTS_SHOWN = 200
+
+
+def fit(
+    table: Annotated[Path, Argument(help="A table of comma, semicolon or tab separated values.")],
+    model: Annotated[
+        Literal["linear", "logistic", "mlp", "uesmann", "blending", "hinput"] | None,
+        Option(help="By default a linear or logistic regression, or uesmann with --modulator."),
+    ] = None,
+    hidden: options.Hidden = None,
+    activation: options.Activation = None,
+    l2: Annotated[
+        float | None, Option("--l2", help="The penalty on weights. By default none.")
+    ] = None,
+    epochs: Annotated[int | None, Option(help="Passes over the rows, for a network.")] = None,
+    rate: Annotated[float | None, Option(help="The starting learning rate, for a network.")] = None,
+    batch_size: options.BatchSize = None,
+    balanced: Annotated[
+        bool, Option("--balanced", help="Weight the rows so that all classes count equally.")
+    ] = False,
+    holdout: Annotated[float, Option(help="The share of rows kept back for scoring.")] = 0.2,
+    seed: Annotated[
+        int, Option(min=0, help="Picks the held-out rows and the starting weights.")
+    ] = 0,
+    out: options.Out = options.OUT,
+    target: options.Target = None,
+    task: options.Task = None,
+    modulator: Annotated[
+        str | None, Option(help="The column that holds h.", rich_help_panel="Columns")
+    ] = None,
+    ignore: options.Ignore = None,
+    categorical: options.Categorical = None,
+    encoding: options.Encoding = options.UTF8,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    header: options.Header = None,
+    skip_rows: options.SkipRows = 0,
+) -> None:
+    """Fit a model to a table, score it on held-out rows, and save it with figures."""
+    from jaxnn.tables import modelling
+    from jaxnn.tables.dataset import load_dataset
+    from jaxnn.tables.reading import Dialect
+
+    dataset = load_dataset(
+        table,
+        options.required_target(target),
+        Dialect(encoding, separator, decimal, header, skip_rows),
+        task=task or {"linear": "regression", "logistic": "classification"}.get(model or ""),
+        modulator=modulator,
+        ignore=ignore or (),
+        categorical=categorical or (),
+        holdout=holdout,
+        seed=seed,
+    )
+    schema, scored = dataset.schema, dataset.test or dataset.train
+    if schema.classes:
+        say(f"Task: classification of {schema.target}, {len(schema.classes)} classes (see --task).")
+    else:
+        say(f"Task: regression of {schema.target} (see --task).")
+    held = 0 if dataset.test is None else len(dataset.test.x)
+    say(
+        f"Rows: {len(dataset.train.x):,} for training, {held:,} held out.",
+        f"Inputs: {len(schema.inputs):,}, from {len(schema.columns):,} columns.",
+        *dataset.notes,
+    )
+
+    out.mkdir(parents=True, exist_ok=True)
+    sizes = None if hidden is None else options.layer_sizes(hidden)
+    chosen = modelling.choose_model(schema, model, hidden=sizes, activation=activation)
+    training = {"epochs": epochs, "learning_rate": rate, "batch_size": batch_size}
+    result, notes = modelling.fit_dataset(dataset, chosen, l2, balanced, seed, **training)
+    io.save(result, out / "model.safetensors", notes=schema.to_notes())
+    say(*notes, f"Model: {type(chosen).__name__}, {result.status} after {result.steps:,} steps.")
+
+    scores, baseline = modelling.scores(result, dataset)
+    rows = ((name, *(f"{value:.4g}" for value in pair)) for name, pair in scores.items())
+    show_table(
+        ("held-out score" if held else "training score", "model", f"baseline ({baseline})"), rows
+    )
+    _show_details(result, schema, scored)
+    paths = save_figures(modelling.figures(result, dataset), out)
+    say(f"Wrote model.safetensors, {', '.join(path.name for path in paths)} to {out}")
+
+
+def _show_details(result: Any, schema: Any, scored: Any) -> None:
+    from jaxnn import Layer, metrics
+
+    classes = schema.classes or ()
+    if len(classes) > _MOST_CLASSES_SHOWN:
+        return
+    if isinstance(result.params, Layer) and len(schema.inputs) <= _MOST_INPUTS_SHOWN:
+        titles = (
+            classes if len(classes) > 2 else [f"log-odds of {c}" for c in classes[1:]] or ["value"]
+        )
+        named = zip(
+            ["(intercept)", *schema.inputs],
+            [result.params.bias, *result.params.weight.T],
+            strict=True,
+        )
+        show_table(
+            ("coefficient", *titles), ((name, *(f"{v:.6g}" for v in own)) for name, own in named)
+        )
+    if classes:
+        counts = metrics.confusion(scored.y, result.predict(scored.x, scored.h), len(classes))
+        rows = ((label, *row) for label, row in zip(classes, counts, strict=True))
+        show_table(("actual ↓  predicted →", *classes), rows)

@@ -1,0 +1,144 @@
+"""Figures of what fits predict."""
+
+from collections.abc import Sequence
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from jaxnn import metrics
+from jaxnn.data import checked_table
+from jaxnn.plot import style
+
+_MOST_POINTS = 5000
+
+
+def fitted(fits: Any, x: Any, y: Any, labels: Sequence[str] | None = None) -> Figure:
+    """Fitted lines over one input, or surfaces over two, seen from the front and edge on.
+
+    `labels` names the inputs and then the target.
+    """
+    x, y = checked_table("x", x), checked_table("y", y)[:, 0]
+    if x.shape[1] == 2:
+        return _surfaces(style.predictors(fits), x, y, labels or ("x1", "x2", "y"))
+    if x.shape[1] != 1:
+        raise ValueError(f"x must have one or two columns to be drawn, got {x.shape[1]}")
+    figure, [[axes]] = style.panels()
+    legend = {"data": axes.scatter(*_thinned(x[:, 0], y), s=16, color="0.45")}
+    line = style.span(x, 200)
+    for (name, predict), look in zip(
+        style.predictors(fits).items(), style.line_styles(), strict=False
+    ):
+        [legend[name]] = axes.plot(line, predict(line[:, None]).reshape(200, -1)[:, 0], **look)
+    x_label, y_label = labels or ("x", "y")
+    style.finish(axes, x_label, y_label, legend)
+    return figure
+
+
+def _surfaces(predictors: Any, x: np.ndarray, y: np.ndarray, labels: Sequence[str]) -> Figure:
+    figure, [views] = style.panels(2, size=(5.2, 4.8), subplot_kw={"projection": "3d"})
+    across, up = style.span(x[:, 0], 13), style.span(x[:, 1], 13)
+    heights = [style.on_grid(predict, across, up)[..., 0] for predict in predictors.values()]
+    # Looking along the first surface's level lines shows it as a line.
+    rise_up, rise_across = (np.diff(heights[0], axis=axis).mean() for axis in (0, 1))
+    level = np.degrees(np.arctan2(rise_up, rise_across)) + 90
+    for axes, title, angles in zip(
+        views, ("From the front", "Edge on"), ((20, level + 65), (0, level)), strict=True
+    ):
+        axes.scatter(*_thinned(*x.T, y), s=10, color="0.25")
+        for height, look in zip(heights, style.line_styles(), strict=False):
+            axes.plot_surface(
+                *np.meshgrid(across, up), height, color=look["color"], alpha=0.15, shade=False
+            )
+            axes.plot_wireframe(*np.meshgrid(across, up), height, **{**look, "linewidth": 0.8})
+        axes.set_proj_type("ortho")
+        axes.view_init(*angles)
+        axes.set_box_aspect(None, zoom=0.9)
+        axes.locator_params(nbins=4)
+        axes.set(
+            title=title, **{f"{a}label": style.text(t) for a, t in zip("xyz", labels, strict=True)}
+        )
+    patches = [Patch(color=colour) for colour, _ in zip(cycle(style.COLOURS), heights)]
+    figure.legend(patches, list(predictors), loc="outside lower center", ncols=4, frameon=False)
+    return figure
+
+
+def decision_boundaries(
+    fits: Any, x: Any, y: Any, labels: Sequence[str] = ("x1", "x2"), classes: Any = None
+) -> Figure:
+    """Where each fit's predicted class changes, over the rows of a table with two inputs."""
+    x, y = checked_table("x", x), metrics.labels(y)
+    if x.shape[1] != 2:
+        raise ValueError(f"x must have two columns to be drawn, got {x.shape[1]}")
+    figure, [[axes]] = style.panels(size=(6.4, 5))
+    legend: dict[str, Any] = {}
+    for label, marker, shade in zip(np.unique(y), cycle("o^sDv"), cycle(("white", "0.25", "0.7"))):
+        name = style.text(f"class {label}" if classes is None else classes[label])
+        points = _thinned(*x[y == label].T)
+        legend[name] = axes.scatter(*points, s=26, marker=marker, color=shade, edgecolor="0.25")
+    across, up = style.span(x[:, 0], 300), style.span(x[:, 1], 300)
+    for (name, predict), look in zip(
+        style.predictors(fits).items(), style.line_styles(), strict=False
+    ):
+        for lead in _leads(style.on_grid(predict, across, up)):
+            if lead.min() < 0 < lead.max():
+                pen = {"colors": look["color"], "linestyles": [look["linestyle"]], "linewidths": 2}
+                axes.contour(across, up, lead, levels=[0], **pen)
+        legend[name] = Line2D([], [], **look)
+    style.finish(axes, labels[0], labels[1], legend)
+    return figure
+
+
+def _leads(outputs: np.ndarray) -> list[Any]:
+    """Fields that cross zero on the boundaries, each boundary once so that its dashes show."""
+    if outputs.shape[-1] == 1 and outputs.max() <= 1:
+        return [outputs[..., 0] - 0.5]
+    if outputs.shape[-1] == 1:  # Class numbers.
+        outputs = (outputs == np.unique(outputs)).astype(float)
+    winner, leads = outputs.argmax(axis=-1), []
+    for label in np.unique(winner)[:-1]:
+        lead = outputs[..., label] - outputs[..., label + 1 :].max(axis=-1)
+        leads.append(np.ma.masked_where(winner < label, lead))
+    return leads
+
+
+def predicted_against_actual(fits: Any, x: Any, y: Any, h: Any = None, label: str = "y") -> Figure:
+    """A panel per fit. A perfect one lies on the diagonal."""
+    predictors, actual = style.predictors(fits), checked_table("y", y)
+    figure, [row] = style.panels(len(predictors), size=(4, 4), sharex=True, sharey=True)
+    for axes, (name, predict), colour in zip(row, predictors.items(), cycle(style.COLOURS)):
+        predicted = predict(x, *(() if h is None else (h,))).reshape(actual.shape)
+        axes.scatter(*_thinned(actual.ravel(), predicted.ravel()), s=14, color=colour, alpha=0.6)
+        axes.axline((actual.mean(), actual.mean()), slope=1, color="0.5", linewidth=1)
+        axes.set_title(f"{name}: MSE {metrics.mse(actual, predicted):.4g}")
+        style.finish(axes, f"actual {label}", f"predicted {label}" if axes is row[0] else "")
+    return figure
+
+
+def confusion(fits: Any, x: Any, y: Any, h: Any = None, classes: Any = None) -> Figure:
+    """A confusion matrix per fit, with actual classes down and predicted ones across."""
+    predictors = style.predictors(fits)
+    figure, [row] = style.panels(len(predictors), size=(4.6, 4.6))
+    for axes, (name, predict) in zip(row, predictors.items(), strict=True):
+        predicted = predict(x, *(() if h is None else (h,)))
+        counts = metrics.confusion(y, predicted, None if classes is None else len(classes))
+        axes.imshow(counts, cmap="Blues", vmin=0)
+        if len(counts) <= 20:
+            names = [
+                style.text(each) for each in (range(len(counts)) if classes is None else classes)
+            ]
+            tilt: Any = {"rotation": 40, "ha": "right"} if sum(map(len, names)) > 32 else {}
+            axes.set_xticks(range(len(names)), names, **tilt)
+            axes.set_yticks(range(len(names)), names)
+            style.label_cells(axes, counts, counts > counts.max() / 2, min(100 / len(counts), 12))
+        axes.set(xlabel="predicted", ylabel="actual")
+        axes.set_title(f"{name}: {np.trace(counts) / counts.sum():.1%} right")
+    return figure
+
+
+def _thinned(*columns: np.ndarray) -> list[np.ndarray]:
+    """Evenly spaced rows, no more than a figure can show."""
+    return [column[:: -(-len(column) // _MOST_POINTS) or 1] for column in columns]

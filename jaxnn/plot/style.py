@@ -1,0 +1,70 @@
+"""What all the figures share."""
+
+from collections.abc import Callable, Iterator, Mapping
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#000000", "#F0E442")
+_DASHES = ("solid", (0, (5, 3)), (0, (1, 2)), (0, (6, 2, 1, 2)))
+
+
+def panels(columns: int = 1, rows: int = 1, size: Any = (6.4, 4.2), **options: Any) -> Any:
+    """A figure and its axes `(rows, columns)`. `size` is one panel's, in inches."""
+    figure = Figure(figsize=(size[0] * columns, size[1] * rows), dpi=120, layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False, **options)
+
+
+def text(label: Any) -> str:
+    """A user's label as literal text: Matplotlib would read `$a$` as mathematics."""
+    label = "".join(c if c.isprintable() else " " for c in str(label))
+    return (label if len(label) <= 60 else label[:59] + "…").replace("$", r"\$")
+
+
+def named(fits: Any) -> dict[str, Any]:
+    if isinstance(fits, Mapping) and not fits:
+        raise ValueError("there is nothing to plot: the dict of fits is empty")
+    items = fits.items() if isinstance(fits, Mapping) else [("fit", fits)]
+    return {text(name): fit for name, fit in items}
+
+
+def predictors(fits: Any) -> dict[str, Callable[..., np.ndarray]]:
+    def as_function(fit: Any) -> Callable[..., np.ndarray]:
+        predict = getattr(fit, "predict", fit)
+        return lambda *inputs: np.asarray(predict(*inputs))
+
+    return {name: as_function(fit) for name, fit in named(fits).items()}
+
+
+def line_styles() -> Iterator[dict[str, Any]]:
+    """Dashes differ as well as colours, since fits that agree lie on top of each other."""
+    for colour, dashes in zip(cycle(COLOURS), cycle(_DASHES)):
+        yield {"color": colour, "linestyle": dashes, "linewidth": 2}
+
+
+def finish(axes: Any, x_label: str, y_label: str, legend: Mapping[str, Any] | None = None) -> None:
+    axes.set(xlabel=text(x_label), ylabel=text(y_label))
+    axes.spines[["top", "right"]].set_visible(False)
+    if legend:  # Passed outright, or a label that starts with an underscore would be dropped.
+        axes.legend(list(legend.values()), list(legend), framealpha=0.85, edgecolor="none")
+
+
+def span(values: np.ndarray, points: int, margin: float = 0.05) -> np.ndarray:
+    low, high = values.min(), values.max()
+    pad = margin * ((high - low) or 1.0)
+    return np.linspace(low - pad, high + pad, points)
+
+
+def on_grid(predict: Callable[..., np.ndarray], across: np.ndarray, up: np.ndarray, *h: Any) -> Any:
+    """Outputs `(len(up), len(across), outputs)` of a function of two inputs."""
+    points = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
+    return predict(points, *h).reshape(len(up), len(across), -1)
+
+
+def label_cells(axes: Any, labels: np.ndarray, is_dark: np.ndarray, size: float) -> None:
+    for (row, column), label in np.ndenumerate(labels):
+        colour = "white" if is_dark[row, column] else "black"
+        axes.text(column, row, label, ha="center", va="center", color=colour, fontsize=size)

@@ -1,0 +1,195 @@
+"""What the estimators share: checking rows, encoding labels, predicting and saving."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import check_consistent_length, column_or_1d
+from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.utils.multiclass import check_classification_targets, type_of_target
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from jaxnn import io
+from jaxnn.data import Data, checked_per_row
+from jaxnn.io.atomic import PathLike
+from jaxnn.population.results import Population
+from jaxnn.training.result import Fit
+
+MAX_DENSE_VALUES = 500_000_000
+"""Sparse input is made dense, up to this size."""
+
+
+class Estimator(BaseEstimator):
+    """After fitting, `fits_` holds the `jaxnn.Fit` or fits behind the estimator."""
+
+    fits_: list[Fit]
+    _saved_attributes: ClassVar[tuple[str, ...]] = ("feature_names_in_", "classes_", "_multilabel")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "fits_" in vars(self)
+
+    def save(self, path: PathLike) -> None:
+        """Write a file without pickle, which `jaxnn.sklearn.load` reads."""
+        check_is_fitted(self)
+        fitted = {name: vars(self)[name] for name in self._saved_attributes if name in vars(self)}
+        result = self.fits_[0] if len(self.fits_) == 1 else Population.of(self.fits_)
+        notes = {
+            "estimator": type(self).__name__,
+            "settings": self._storable_params(),
+            "fitted": fitted,
+        }
+        io.save(result, path, notes=notes)
+
+    def _storable_params(self) -> dict[str, Any]:
+        return self.get_params(deep=False)
+
+    def _rows(self, X: Any, y: Any, sample_weight: Any, reset: bool, classes: Any = None) -> Data:
+        """Training or validation rows, with the targets encoded."""
+        if y is None:
+            validate_data(self, X, y)  # For scikit-learn's own error.
+        x = self._inputs(X, reset)
+        check_consistent_length(x, y)
+        if np.ndim(sample_weight := _as_array(sample_weight)) > 1:
+            raise ValueError(f"sample_weight must have one axis, got shape {sample_weight.shape}")
+        weight = checked_per_row("sample_weight", sample_weight, len(x))
+        if weight is not None and not weight.any():
+            raise ValueError("sample_weight must contain at least one non-zero number")
+        return self._with_targets(
+            x, y.toarray() if sparse.issparse(y) else y, weight, reset, classes
+        )
+
+    def _with_targets(self, x: np.ndarray, y: Any, weight: Any, reset: bool, classes: Any) -> Data:
+        raise NotImplementedError
+
+    def _inputs(self, X: Any, reset: bool = False) -> np.ndarray:
+        """`X` as a dense array. `jaxnn` itself then checks that it is finite."""
+        is_plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f" and X.size
+        if (
+            is_plain
+            and not reset
+            and X.shape[1] == self.n_features_in_
+            and "feature_names_in_" not in vars(self)
+        ):
+            return X  # `validate_data` would find nothing, and takes longer than one prediction.
+        X = validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
+        if not sparse.issparse(X):
+            return X
+        if X.shape[0] * X.shape[1] > MAX_DENSE_VALUES:
+            raise ValueError(
+                f"X is sparse with shape {X.shape}; the limit is {MAX_DENSE_VALUES:,} values"
+            )
+        return X.toarray()
+
+    def _outputs(self, X: Any, method: str = "predict") -> np.ndarray:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        x = self._inputs(X)
+        first, *rest = self.fits_
+        outputs = getattr(first, method)(x)
+        return (
+            self._combine([outputs, *(getattr(fit, method)(x) for fit in rest)])
+            if rest
+            else outputs
+        )
+
+    def _combine(self, outputs: list[np.ndarray]) -> np.ndarray:
+        return np.mean(outputs, axis=0)
+
+
+class Regressor(RegressorMixin, Estimator):
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def predict(self, X: Any) -> np.ndarray:
+        """`(rows,)` if y was flat, and otherwise `(rows, outputs)`."""
+        return self._outputs(X)
+
+    def _with_targets(self, x: np.ndarray, y: Any, weight: Any, reset: bool, classes: Any) -> Data:
+        return Data(
+            x, check_array(y, ensure_2d=False, input_name="y", dtype=np.float64), None, weight
+        )
+
+
+class Classifier(ClassifierMixin, Estimator):
+    class_weight: Any
+    classes_: np.ndarray
+    _multilabel: bool
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """`(rows, classes)`, in the order of `classes_`; `(rows, labels)` if multi-label."""
+        outputs = self._outputs(X)
+        return np.stack([1 - outputs, outputs], axis=1) if outputs.ndim == 1 else outputs
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        chances = self.predict_proba(X)
+        return np.log(np.maximum(chances, np.finfo(chances.dtype).tiny))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Labels `(rows,)`; zeros and ones `(rows, labels)` if multi-label."""
+        scores, threshold = self._scores(X)
+        if self._multilabel:
+            return (scores > threshold).astype(int)
+        picks = (scores > threshold).view(np.int8) if scores.ndim == 1 else scores.argmax(axis=1)
+        return self.classes_.take(picks)
+
+    def _scores(self, X: Any) -> tuple[np.ndarray, float]:
+        """Values that rank the classes, and the one that divides two."""
+        if len(getattr(self, "fits_", ())) > 1:
+            return self._outputs(X), 0.5
+        return self._outputs(X, "logits"), 0.0
+
+    def _with_targets(self, x: np.ndarray, y: Any, weight: Any, reset: bool, classes: Any) -> Data:
+        y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
+        check_classification_targets(y)
+        multilabel = y.ndim == 2 and y.shape[1] > 1
+        if multilabel and (
+            type_of_target(y) != "multilabel-indicator" or not np.isin(y, (0, 1)).all()
+        ):
+            raise ValueError("y with several columns must hold only 0 and 1, one column per label")
+        y = y if multilabel else column_or_1d(y, warn=True)
+        if reset:
+            self._multilabel = multilabel
+            self._learn_classes(
+                np.arange(y.shape[1]) if multilabel else y if classes is None else classes
+            )
+        if self.class_weight is not None:
+            weight = self._class_weights(y, weight) * (1.0 if weight is None else weight)
+        if multilabel:
+            return Data(x, y.astype(np.float32), None, weight)
+        if len(unknown := y[~np.isin(y, self.classes_)]):
+            raise ValueError(
+                f"y has the label {unknown[0]!r}, which is not in {self.classes_.tolist()}"
+            )
+        return Data(x, np.searchsorted(self.classes_, y), None, weight)
+
+    def _learn_classes(self, labels: Any) -> None:
+        self.classes_ = np.unique(labels)
+        if len(self.classes_) < 2:
+            raise ValueError(f"y needs at least 2 classes, but has only one class: {labels[0]!r}")
+
+    def _class_weights(self, y: np.ndarray, weight: Any) -> np.ndarray:
+        if y.ndim == 1 and isinstance(self.class_weight, str) and self.class_weight == "balanced":
+            # By total weight and not by count, so that a weight of 2 is a repeated row.
+            _, codes = np.unique(y, return_inverse=True)
+            totals = np.bincount(codes, weight)
+            return (totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1))[
+                codes
+            ]
+        return compute_sample_weight(self.class_weight, y)
+
+
+def _as_array(values: Any) -> Any:
+    return None if values is None else np.asarray(values)

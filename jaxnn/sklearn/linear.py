@@ -1,0 +1,138 @@
+"""Linear and logistic regression as estimators."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from jaxnn import checks, models
+from jaxnn.costs import CrossEntropy, SquaredError
+from jaxnn.data import Data
+from jaxnn.sklearn.base import Classifier, Regressor
+from jaxnn.training.defaults import default_recipe
+from jaxnn.training.fitting import announce, fit_quietly
+from jaxnn.training.stopping import GradientNorm
+
+
+class LinearRegression(Regressor):
+    """Least squares, or ridge regression with `alpha` as in scikit-learn's `Ridge`.
+
+    Attributes:
+        coef_: `(inputs,)` if y was flat, and otherwise `(outputs, inputs)`.
+        intercept_: A number, or `(outputs,)`.
+    """
+
+    def __init__(self, alpha: float = 0.0, *, fit_intercept: bool = True) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        cost = SquaredError(checks.number("alpha", self.alpha))
+        data = self._rows(X, y, sample_weight, reset=True)
+        fit = fit_quietly(models.LinearRegression(self.fit_intercept), data, cost)
+        self.fits_ = [announce(fit, ConvergenceWarning)]
+        return self
+
+    @property
+    def coef_(self) -> np.ndarray:
+        return self._like_y(self.fits_[0].params.weight)
+
+    @property
+    def intercept_(self) -> Any:
+        return self._like_y(self.fits_[0].params.bias)
+
+    def _like_y(self, per_output: np.ndarray) -> Any:
+        return per_output[0] if self.fits_[0].setup.flat else per_output
+
+
+class LogisticRegression(Classifier):
+    """Binary, multinomial or multi-label logistic regression with an L2 penalty.
+
+    Args:
+        C: The inverse of the penalty; `np.inf` for none.
+        alpha: The penalty itself, `1 / C`. If given, it is used in place of `C`.
+        tol: The gradient norm to stop at, in whitened coordinates. By default, the optimum.
+        max_iter: The most steps. By default, as many as it takes.
+        penalty: "l2", or None for none.
+        solver, random_state, n_jobs: Accepted for scripts that pass them. They do not change
+            the optimum, and are not used.
+
+    Attributes:
+        coef_: `(1, inputs)` for two classes, and otherwise `(classes, inputs)`.
+        intercept_: `(1,)` or `(classes,)`.
+    """
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        alpha: float | None = None,
+        fit_intercept: bool = True,
+        class_weight: Any = None,
+        tol: float | None = None,
+        max_iter: int | None = None,
+        penalty: str | None = "l2",
+        solver: str = "auto",
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.C = C
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.tol = tol
+        self.max_iter = max_iter
+        self.penalty = penalty
+        self.solver = solver
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        checks.choice("penalty", self.penalty, ("l2", None))
+        if self.penalty is None:
+            cost = CrossEntropy()
+        elif self.alpha is not None:
+            cost = CrossEntropy(checks.number("alpha", self.alpha))
+        else:
+            cost = CrossEntropy(
+                0 if np.inf == self.C else 1 / checks.number("C", self.C, positive=True)
+            )
+        data = self._rows(X, y, sample_weight, reset=True)
+        model, fits = models.LogisticRegression(self.fit_intercept), []
+        for targets in data.y.T if self._multilabel else [data.y]:
+            own = replace(data, y=targets)
+            fits.append(
+                announce(
+                    fit_quietly(model, own, cost, self._recipe(model, own)), ConvergenceWarning
+                )
+            )
+        self.fits_ = fits
+        return self
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Logits: `(rows,)` for two classes, and otherwise `(rows, classes)`."""
+        return self._outputs(X, "logits")
+
+    @property
+    def coef_(self) -> np.ndarray:
+        return np.concatenate([fit.params.weight for fit in self.fits_])
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        return np.concatenate([fit.params.bias for fit in self.fits_])
+
+    @property
+    def n_iter_(self) -> np.ndarray:
+        return np.array([fit.steps for fit in self.fits_])
+
+    def _recipe(self, model: models.Model, data: Data) -> Any:
+        if self.tol is None and self.max_iter is None:
+            return None
+        recipe = default_recipe(model, data)
+        stop = recipe.stop if self.tol is None else GradientNorm(checks.number("tol", self.tol))
+        steps = recipe.steps if self.max_iter is None else checks.count("max_iter", self.max_iter)
+        return replace(recipe, stop=stop, steps=steps)
+
+    def _combine(self, outputs: list[np.ndarray]) -> np.ndarray:
+        return np.stack(outputs, axis=1)  # Each label has its own fit.

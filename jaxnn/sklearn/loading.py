@@ -1,0 +1,32 @@
+"""Reads the files that an estimator's `save` writes."""
+
+from typing import Any
+
+from jaxnn.io.atomic import PathLike
+from jaxnn.io.saving import load_with_notes
+from jaxnn.population.results import Population
+from jaxnn.sklearn.base import Estimator
+from jaxnn.sklearn.linear import LinearRegression, LogisticRegression
+from jaxnn.sklearn.mlp import MLPClassifier, MLPRegressor
+
+_KINDS: dict[str, Any] = {
+    kind.__name__: kind
+    for kind in (LinearRegression, LogisticRegression, MLPClassifier, MLPRegressor)
+}
+
+
+def load(path: PathLike, **custom: Any) -> Any:
+    """The fitted estimator in `path`. Pass custom functions as for `jaxnn.load`."""
+    result, notes = load_with_notes(path, **custom)
+    try:
+        estimator = _KINDS[notes["estimator"]](**notes["settings"])
+        fitted = {
+            name: notes["fitted"][name]
+            for name in Estimator._saved_attributes
+            if name in notes["fitted"]
+        }
+    except (TypeError, KeyError):
+        raise ValueError(f"{path} holds no estimator; load it with jaxnn.load") from None
+    fits = list(result) if isinstance(result, Population) else [result]
+    vars(estimator).update(fitted, fits_=fits, n_features_in_=fits[0].setup.n_inputs)
+    return estimator

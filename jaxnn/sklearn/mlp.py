@@ -1,0 +1,292 @@
+"""Multilayer perceptrons as estimators."""
+
+import numbers
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+
+from jaxnn import checks
+from jaxnn.data import Data, checked
+from jaxnn.models import MLP, Layer
+from jaxnn.models.layers import output_for
+from jaxnn.population.fitting import fit_many
+from jaxnn.sklearn.base import Classifier, Estimator, Regressor
+from jaxnn.sklearn.mlp_recipe import cost_and_recipe
+from jaxnn.training.defaults import ONE_BATCH
+from jaxnn.training.fitting import announce, fit_quietly, resume
+from jaxnn.training.result import Fit
+from jaxnn.training.status import Interrupted, Status
+
+
+class _Network(Estimator):
+    """The parameters shared with scikit-learn mean what they do there; None picks for the data.
+
+    Args:
+        activation: A name, scikit-learn's "logistic" included, or a JAX function.
+        alpha: The L2 penalty. By default Adam uses one that follows the noise in the targets.
+        learning_rate: "constant" or "cosine". "auto" is constant if you set `max_iter` or
+            `warm_start`, and otherwise decays over a number of epochs chosen for the data.
+        tol: Stop once the loss has gained less than this for `n_iter_no_change` epochs.
+        early_stopping: Hold out `validation_fraction` of the rows, or use `X_val`, stop when
+            their loss stalls, and keep the best weights.
+        warm_start: Another `fit` continues exactly, optimizer state included.
+        class_weight: For a classifier, "balanced" or a dict by label.
+        cost: Any jaxnn cost, in place of the usual one.
+        optimizer: A `jaxnn.Optimizer` or any Optax transformation, in place of `solver`.
+        init: Starting weights in the data's units, as a pair `(coefs, intercepts)`.
+        n_networks: Fit this many seeds side by side and average their outputs.
+        scale: Standardise the inputs, and a regression's targets, within the fit.
+
+    Attributes:
+        coefs_, intercepts_: Per layer, `(inputs, units)` and `(units,)`, in the data's units.
+        loss_curve_, validation_loss_curve_: Per epoch. In an ensemble these, like the weights,
+            are the first network's; `fits_` has them all.
+    """
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Any = (100,),
+        activation: Any = "relu",
+        *,
+        solver: str = "adam",
+        alpha: float | None = None,
+        batch_size: int | str = "auto",
+        learning_rate: str = "auto",
+        learning_rate_init: float | None = None,
+        max_iter: int | None = None,
+        shuffle: bool = True,
+        random_state: Any = None,
+        tol: float | None = None,
+        verbose: bool = False,
+        warm_start: bool = False,
+        momentum: float = 0.9,
+        nesterovs_momentum: bool = True,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-8,
+        n_iter_no_change: int = 10,
+        class_weight: Any = None,
+        cost: Any = None,
+        optimizer: Any = None,
+        init: Any = None,
+        n_networks: int = 1,
+        scale: bool = True,
+        dtype: str = "float32",
+    ) -> None:
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.activation = activation
+        self.solver = solver
+        self.alpha = alpha
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.learning_rate_init = learning_rate_init
+        self.max_iter = max_iter
+        self.shuffle = shuffle
+        self.random_state = random_state
+        self.tol = tol
+        self.verbose = verbose
+        self.warm_start = warm_start
+        self.momentum = momentum
+        self.nesterovs_momentum = nesterovs_momentum
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.beta_1 = beta_1
+        self.beta_2 = beta_2
+        self.epsilon = epsilon
+        self.n_iter_no_change = n_iter_no_change
+        self.cost = cost
+        self.optimizer = optimizer
+        self.init = init
+        self.n_networks = n_networks
+        self.scale = scale
+        self.dtype = dtype
+        self.class_weight = class_weight
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """With `X_val` and `y_val`, the weights that do best on those rows are kept."""
+        if (X_val is None) != (y_val is None):
+            raise ValueError("X_val and y_val must be given together")
+        continues = self.warm_start and self.__sklearn_is_fitted__()
+        data = self._rows(X, y, sample_weight, reset=not continues)
+        held = None if X_val is None else self._rows(X_val, y_val, sample_weight_val, reset=False)
+        return self._train(data, held, continues, partial=False)
+
+    def _train(self, data: Data, held: Data | None, continues: bool, partial: bool) -> Self:
+        activation = "sigmoid" if self.activation == "logistic" else self.activation
+        model = MLP(self.hidden_layer_sizes, activation, self._output())
+        if len(data.x) <= ONE_BATCH and self.batch_size == "auto" and not self.early_stopping:
+            data = _merged(data)
+        cost, recipe = cost_and_recipe(self, model, data, held, partial)
+        progress, init = bool(self.verbose), None if continues else self._init(model)
+        try:
+            if continues:
+                if model != self.fits_[0].model:
+                    raise ValueError("the layers and the activation cannot change on a warm start")
+                more: Any = {
+                    "epochs": recipe.epochs,
+                    "recipe": recipe,
+                    "cost": cost,
+                    "progress": progress,
+                }
+                fits = [resume(fit, data, **more) for fit in self.fits_]
+            elif len(seeds := self._seeds()) == 1:
+                fits = [fit_quietly(model, data, cost, recipe, seeds[0], init, progress)]
+            else:
+                runs = list(
+                    fit_many(model, data, cost, recipe, seeds=seeds, init=init, progress=progress)
+                )
+                fits = [fit for fit in runs if fit.status != Status.diverged] or runs
+            self.fits_ = [announce(fit, ConvergenceWarning) for fit in fits]
+        except Interrupted as stopped:
+            self.fits_ = [stopped.fit, *(self.fits_[1:] if continues else ())]
+            raise
+        return self
+
+    def _output(self) -> str:
+        raise NotImplementedError
+
+    def _seeds(self) -> list[int]:
+        first = self.random_state
+        if not isinstance(first, numbers.Integral):
+            first = check_random_state(first).randint(2**31)
+        first = checks.seed("random_state", first)
+        # Far apart, so that the ensembles of two random states share no network.
+        count = checks.count("n_networks", self.n_networks, most=10_000)
+        return [(first + member * 0x9E3779B9) % 2**32 for member in range(count)]
+
+    def _init(self, model: MLP) -> Any:
+        if self.init is None:
+            return None
+        if all(isinstance(layer, Layer) for layer in self.init):
+            return self.init
+        if len(self.init) != 2 or {len(part) for part in self.init} != {len(model.hidden) + 1}:
+            raise ValueError(
+                "init must be a pair (coefs, intercepts), each with one array per layer"
+            )
+        return tuple(Layer(np.transpose(w), np.asarray(b)) for w, b in zip(*self.init, strict=True))
+
+    def _storable_params(self) -> dict[str, Any]:
+        params = super()._storable_params()
+        if self.init is not None:
+            layers = self._init(self.fits_[0].model)  # type: ignore[arg-type]
+            params["init"] = (
+                [np.transpose(w) for w, _ in layers],
+                [np.asarray(b) for _, b in layers],
+            )
+        if isinstance(self.random_state, np.random.RandomState):
+            params["random_state"] = self.fits_[0].seed
+        return params
+
+    @property
+    def _first(self) -> Fit:
+        return self.fits_[0]
+
+    @property
+    def coefs_(self) -> list[np.ndarray]:
+        return [layer.weight.T for layer in self._first.params]
+
+    @property
+    def intercepts_(self) -> list[np.ndarray]:
+        return [layer.bias for layer in self._first.params]
+
+    @property
+    def loss_(self) -> float:
+        return self._first.cost
+
+    @property
+    def best_loss_(self) -> float:
+        return min(self.loss_curve_)
+
+    @property
+    def loss_curve_(self) -> list[float]:
+        return self._first.history.cost[self._first.history.steps > 0].tolist()
+
+    @property
+    def validation_loss_curve_(self) -> list[float] | None:
+        history = self._first.history
+        held_out = history.validation_cost
+        return None if held_out is None else held_out[history.steps > 0].tolist()
+
+    @property
+    def n_iter_(self) -> int:
+        setup = self._first.setup
+        return (self._first.steps - setup.origin) // setup.steps_per_epoch
+
+    @property
+    def n_layers_(self) -> int:
+        return len(self.coefs_) + 1
+
+    @property
+    def n_outputs_(self) -> int:
+        return self._first.setup.n_outputs
+
+    @property
+    def out_activation_(self) -> str:
+        output = self._first.model.output  # type: ignore[attr-defined]
+        return {"linear": "identity", "sigmoid": "logistic"}.get(output, output)
+
+
+class MLPRegressor(Regressor, _Network):
+    __doc__ = (
+        f"A multilayer perceptron for one or several numeric targets.\n\n    {_Network.__doc__}"
+    )
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """One more epoch on these rows. The scaling is that of the first call's rows."""
+        continues = self.__sklearn_is_fitted__()
+        return self._train(self._rows(X, y, sample_weight, not continues), None, continues, True)
+
+    def _output(self) -> str:
+        if self.class_weight is not None:
+            raise ValueError("class_weight is for classifiers; pass sample_weight to fit")
+        return "linear"
+
+
+class MLPClassifier(Classifier, _Network):
+    __doc__ = (
+        f"A multilayer perceptron for classes, or for several labels.\n\n    {_Network.__doc__}"
+    )
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
+        """One more epoch on these rows. The first call lists `classes`, and sets the scaling."""
+        continues = self.__sklearn_is_fitted__()
+        if not continues and classes is None:
+            raise ValueError("classes must be passed on the first call to partial_fit")
+        data = self._rows(X, y, sample_weight, not continues, classes)
+        return self._train(data, None, continues, True)
+
+    def _output(self) -> str:
+        return "sigmoid" if self._multilabel else output_for(self.classes_.tolist())
+
+    def _train(self, data: Data, held: Data | None, continues: bool, partial: bool) -> Self:
+        if self._output() == "softmax" and data.y.max() + 1 < len(self.classes_):
+            data = replace(data, y=np.eye(len(self.classes_), dtype=np.float32)[data.y])
+        return super()._train(data, held, continues, partial)
+
+
+def _merged(data: Data) -> Data:
+    """Equal rows as one, and rows of weight 0 left out.
+
+    On a full batch this is the same cost. Doing it outright makes a weight of 2 and a repeated
+    row give the very same fit, where rounding would otherwise drive the two apart.
+    """
+    rows = checked(data)
+    weight = np.ones(len(rows.x)) if rows.weight is None else rows.weight
+    table = np.concatenate([rows.x, rows.y], axis=1)[weight > 0]
+    _, first, group = np.unique(table, axis=0, return_index=True, return_inverse=True)
+    merged = data.take(np.flatnonzero(weight > 0)[first])
+    return replace(merged, weight=np.bincount(group.ravel(), weight[weight > 0]))

@@ -1,0 +1,112 @@
+"""Chooses, fits and scores a model for a table: the work behind `jaxnn fit`."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from jaxnn import metrics, plot
+from jaxnn.costs import default_cost
+from jaxnn.models import MLP, MODULATED, Layer, Linear, LinearRegression, LogisticRegression, Model
+from jaxnn.tables.dataset import Dataset, Schema
+from jaxnn.training.defaults import network_recipe
+from jaxnn.training.fitting import fit
+from jaxnn.training.result import Fit
+from jaxnn.training.status import ConvergenceWarning, Status
+
+
+def choose_model(schema: Schema, name: str | None, **settings: Any) -> Model:
+    """`settings` are a network's; those left at None take the defaults."""
+    settings = {key: value for key, value in settings.items() if value is not None}
+    if name is None and (schema.modulator or settings):
+        name = "uesmann" if schema.modulator else "mlp"
+    if (name in MODULATED) != bool(schema.modulator):
+        raise ValueError(
+            f"--modulator goes with --model {' or '.join(MODULATED)}, and they need it"
+        )
+    if name == "mlp" or name in MODULATED:
+        return MODULATED.get(name or "", MLP)(output=schema.output, **settings)
+    if settings:
+        raise ValueError(f"--{next(iter(settings))} is for a network, not --model {name}")
+    if name == ("linear" if schema.classes else "logistic"):
+        raise ValueError(f"--model {name} does not suit this task")
+    return LogisticRegression() if schema.classes else LinearRegression()
+
+
+def fit_dataset(
+    dataset: Dataset, model: Model, l2: float | None, balanced: bool, seed: int, **training: Any
+) -> tuple[Fit, list[str]]:
+    """The fit, and notes on what was decided. `training` goes to `network_recipe`."""
+    train, cost = dataset.train, replace(default_cost(model), l2=l2 or 0.0)
+    if balanced:
+        if not dataset.schema.classes:
+            raise ValueError("--balanced is for classification, and this is a regression")
+        counts = np.bincount(train.y)
+        train = replace(train, weight=len(train.y) / (len(counts) * counts[train.y]))
+    if not isinstance(model, Linear):
+        return fit(model, train, cost, network_recipe(model, train, **training), seed=seed), []
+    if any(value is not None for value in training.values()):
+        raise ValueError(
+            "--epochs, --rate and --batch-size are for networks, such as --model mlp; "
+            "a regression runs to its optimum"
+        )
+    with warnings.catch_warnings():
+        if l2 is None:
+            warnings.filterwarnings("ignore", "The classes are separable", ConvergenceWarning)
+        result = fit(model, train, cost)
+    if result.status == Status.separable and l2 is None:
+        note = "The classes are separable, so --l2 1 was added to keep the coefficients finite."
+        return fit(model, train, replace(cost, l2=1.0)), [note]
+    return result, []
+
+
+def scores(result: Fit, dataset: Dataset) -> tuple[dict[str, tuple[float, float]], str]:
+    """Each score for the model and for a baseline that ignores the inputs, and what that is."""
+    rows, seen, classes = dataset.test or dataset.train, dataset.train.y, dataset.schema.classes
+    outputs = result.predict(rows.x, rows.h)
+    if classes is None:
+        both = [
+            _regression_scores(rows.y, own) for own in (outputs, np.full(len(rows.y), seen.mean()))
+        ]
+    else:
+        chances = np.stack([1 - outputs, outputs], axis=1) if outputs.ndim == 1 else outputs
+        shares = np.broadcast_to(
+            np.bincount(seen, minlength=len(classes)) / len(seen), chances.shape
+        )
+        both = [_class_scores(rows.y, own) for own in (chances, shares)]
+    baseline = "commonest class" if classes else "the mean"
+    return {name: (value, both[1][name]) for name, value in both[0].items()}, baseline
+
+
+def _regression_scores(y: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
+    mse = metrics.mse(y, predicted)
+    return {
+        "RMSE": mse**0.5,
+        "mean absolute error": np.abs(predicted - y).mean(),
+        "R²": 1 - mse / (y.var() or np.nan),
+    }
+
+
+def _class_scores(y: np.ndarray, chances: np.ndarray) -> dict[str, float]:
+    return {
+        "accuracy": metrics.accuracy(y, chances),
+        "balanced accuracy": metrics.accuracy(y, chances, weight=1 / np.bincount(y)[y]),
+        "log loss": -np.log(np.maximum(chances[np.arange(len(y)), y], 1e-15)).mean(),
+    }
+
+
+def figures(result: Fit, dataset: Dataset) -> dict[str, Figure]:
+    rows, schema = dataset.test or dataset.train, dataset.schema
+    named = {"held-out rows" if dataset.test else "training rows": result}
+    made = {"cost": plot.cost_curves({"training rows": result})}
+    if schema.classes:
+        made["confusion"] = plot.confusion(named, rows.x, rows.y, rows.h, schema.classes)
+    else:
+        made["predictions"] = plot.predicted_against_actual(
+            named, rows.x, rows.y, rows.h, schema.target
+        )
+    if isinstance(result.params, Layer):
+        made["coefficients"] = plot.parameters(result, schema.inputs, schema.classes)
+    return made

@@ -1,0 +1,130 @@
+"""Checks of values: against worked cases, and against an independent definition."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxnn.costs import Cost, weights_of
+from jaxnn.data import Data, as_columns
+from jaxnn.models import MLP, Layer, Model, Params, outputs_of
+from jaxnn.testing.differences import assert_close
+from jaxnn.testing.subjects import POINTS, Sampler, default_output, is_model, passed
+from jaxnn.training.block import precision
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case:
+    """A worked example: a model's outputs for `params`, `x` and `h`, or a cost's value.
+
+    A cost's case may leave out `model` and `params`. Then `x` stands for the model's outputs,
+    or for its logits if `output` is "sigmoid" or "softmax", and nothing is penalised.
+    """
+
+    expected: Any
+    x: Any
+    y: Any = None
+    h: Any = None
+    weight: Any = None
+    params: Params = None
+    model: Model | None = None
+    output: str | None = None
+
+
+def check_table(
+    subject: Any, cases: Sequence[Case], *, rtol: float = 1e-9, atol: float = 1e-12
+) -> None:
+    """Check a model or a cost on worked cases, in float64."""
+    __tracebackhide__ = True
+    if not cases:
+        raise ValueError("cases is empty, so nothing would be checked")
+    with precision("float64"):
+        for number, case in enumerate(cases):
+            actual = _evaluate(subject, case)
+            expected = np.asarray(case.expected, np.float64)
+            what = Sampler.of(subject).label(f"case {number}")
+            assert_close(actual, as_columns(expected), rtol=rtol, atol=atol, what=what)
+    passed("table", subject)
+
+
+def _evaluate(subject: Any, case: Case) -> Any:
+    def array(values: Any) -> Any:
+        return None if values is None else jax.numpy.asarray(np.asarray(values, np.float64))
+
+    def is_array(node: Any) -> bool:  # A list of numbers is an array; a list of layers is not.
+        return isinstance(node, list) and all(np.isscalar(n) or is_array(n) for n in node)
+
+    x, y, h, weight = map(array, (case.x, case.y, case.h, case.weight))
+    x, params = as_columns(x), jax.tree.map(array, case.params, is_leaf=is_array)
+    if is_model(subject):
+        return outputs_of(subject, params, x, h)
+    model = case.model
+    if model is None:
+        model = MLP(hidden=(), output=case.output or default_output(subject))
+        params = (Layer(array(np.eye(x.shape[1])), array(np.zeros(x.shape[1]))),)
+        subject = replace(subject, l2=0.0) if isinstance(subject, Cost) else subject
+    return subject(params, model, Data(x, as_columns(y), h, weight))
+
+
+def verify_model(
+    model: Model, definition: Callable[..., Any], *, rtol: float = 1e-9, **sampling: Any
+) -> None:
+    """Check a model against a plain statement of its equation, at random float64 points.
+
+    `definition(params, x)` gets NumPy arrays, and `h` `(rows,)` too if the model is modulated.
+    `sampling` may set `n_inputs`, `n_outputs` and `seed`.
+    """
+    __tracebackhide__ = True
+    sampler = Sampler.of(model, **sampling)
+    with precision("float64"):
+        for point in range(POINTS):
+            params, data = sampler.params(), sampler.data()
+            expected = np.asarray(
+                definition(params, data.x, *(() if data.h is None else (data.h,)))
+            )
+            what = sampler.label(f"outputs against the definition at point {point}")
+            assert_close(sampler.evaluate(params, data), as_columns(expected), rtol=rtol, what=what)
+    passed("verification", model)
+
+
+def verify_cost(
+    cost: Any, log_density: Callable[[Any, Any], Any], *, rtol: float = 1e-9, **sampling: Any
+) -> None:
+    """Check that a cost is a negative log-density, up to one constant, plus the penalty.
+
+    `log_density(y, outputs)` gets two `(rows, outputs)` arrays, and returns a value per entry
+    or per row, as `scipy.stats` does. `sampling` may set `output` (the kind of output layer),
+    `targets(rng, shape)` (which draws valid targets), `n_outputs` and `seed`.
+    """
+    __tracebackhide__ = True
+    is_cost = isinstance(cost, Cost)
+    bare = Sampler.of(replace(cost, l2=0.0) if is_cost else cost, **sampling)
+    with precision("float64"):
+        actual, expected = [], []
+        for rows in range(1, 2 * POINTS):
+            params, data = bare.params(), bare.data(rows)
+            weight = bare.rng.uniform(0.5, 2, rows) if is_cost and rows % 2 else None
+            data = replace(data, weight=weight)
+            density = log_density(data.y, np.asarray(bare.outputs(params, data)))
+            expected.append(
+                -np.average(np.reshape(density, (rows, -1)).sum(axis=1), weights=weight)
+            )
+            actual.append(float(bare.evaluate(params, data)))
+            if is_cost:
+                _check_penalty(bare, cost.l2 or 0.7, params, data, rtol)
+        constant = np.median(np.subtract(actual, expected))
+        what = bare.label(f"against the negative log-density {constant:+.6g}, at test points")
+        assert_close(np.array(actual), np.add(expected, constant), rtol=rtol, atol=rtol, what=what)
+    passed("verification", cost)
+
+
+def _check_penalty(bare: Sampler, l2: float, params: Params, data: Data, rtol: float) -> None:
+    __tracebackhide__ = True
+    total = len(data.x) if data.weight is None else data.weight.sum()
+    expected = l2 / (2 * total) * sum((weight**2).sum() for weight in weights_of(params))
+    penalised = replace(bare, subject=replace(bare.subject, l2=l2))
+    actual = penalised.evaluate(params, data) - bare.evaluate(params, data)
+    what = bare.label("penalty against (l2 / 2m) times the summed squared weights")
+    assert_close(actual, expected, rtol=rtol, atol=rtol, what=what)

@@ -1,0 +1,52 @@
+"""Checks automatic derivatives against finite differences."""
+
+from typing import Any
+
+import jax
+import numpy as np
+from jax.flatten_util import ravel_pytree
+
+from jaxnn.testing.differences import assert_close
+from jaxnn.testing.subjects import POINTS, Sampler, passed
+from jaxnn.training.block import precision
+
+_STEP = 1e-6
+
+
+def check_derivatives(subject: Any, *, tolerance: float = 1e-6, **sampling: Any) -> None:
+    """Check a model's or cost's gradient in float64, at random parameters and at zero.
+
+    Code that stops the gradient or casts to float32 fails. At zero, where a ReLU has its kink,
+    any slope between the two one-sided ones passes. `sampling` is as for `verify_cost`.
+    """
+    __tracebackhide__ = True
+    sampler = Sampler.of(subject, **sampling)
+    with precision("float64"):
+        data = sampler.data()
+        zero, unravel = ravel_pytree(jax.tree.map(np.zeros_like, sampler.params()))
+        mix = sampler.rng.uniform(0.5, 1.5, np.shape(sampler.evaluate(unravel(zero), data)))
+
+        def scalar(flat: Any) -> Any:
+            return (mix * sampler.evaluate(unravel(flat), data)).sum()
+
+        value, gradient = jax.jit(scalar), jax.jit(jax.grad(scalar))
+        points = {f"random point {n}": ravel_pytree(sampler.params())[0] for n in range(POINTS)}
+        for name, point in {**points, "zero": zero}.items():
+            at, automatic = np.asarray(point), np.asarray(gradient(point))
+            ahead, behind = (_slopes(value, at, step) for step in (_STEP, -_STEP))
+            expected = (ahead + behind) / 2
+            if name == "zero":
+                expected = np.clip(automatic, np.minimum(ahead, behind), np.maximum(ahead, behind))
+            assert_close(
+                unravel(automatic),
+                unravel(expected),
+                rtol=tolerance,
+                atol=tolerance * max(abs(float(value(at))), 1) / 10,
+                what=sampler.label(f"gradient against finite differences at {name}"),
+            )
+    passed("derivatives", subject)
+
+
+def _slopes(function: Any, at: np.ndarray, step: float) -> np.ndarray:
+    moved = (at + step * (np.arange(len(at)) == index) for index in range(len(at)))
+    return (np.array([float(function(point)) for point in moved]) - float(function(at))) / step

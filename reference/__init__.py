@@ -1,0 +1,1 @@
+"""Independent implementations and recorded outside results. Nothing here imports JAX or jaxnn."""
