@@ -73,7 +73,9 @@ def descend(forward, loss, start, x, y, h=None, *, rate, steps, batch_size=None,
     @tf.function(reduce_retracing=True)
     def step(x, y, h):
         with tf.GradientTape() as tape:
-            mean = tf.reduce_sum(loss(y, forward(variables, x, h))) / tf.cast(len(x), tf.float64)
+            mean = tf.reduce_sum(loss(y, forward(variables, x, h))) / tf.cast(
+                tf.shape(x)[0], tf.float64
+            )
             squares = tf.add_n([tf.reduce_sum(v**2) for v in flat if v.shape.rank == 2])
             cost = mean + l2 / (2 * rows) * squares
         for variable, gradient in zip(flat, tape.gradient(cost, flat), strict=True):

@@ -5,11 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from jaxnn import checks
+from jaxnn.costs import as_cost
 from jaxnn.data import Data, checked, in_column_order
 from jaxnn.io import container, outcomes
 from jaxnn.io.atomic import PathLike
 from jaxnn.io.settings import Decoder, Encoder
 from jaxnn.population.results import Population
+from jaxnn.training.recipe import Recipe
 from jaxnn.training.result import Fit
 from jaxnn.training.task import Setup
 from jaxnn.training.validation import Validation
@@ -60,11 +63,13 @@ def load_with_notes(path: PathLike, **custom: Any) -> tuple[Any, Any]:
     with container.reading(path) as (description, arrays):
         decode = Decoder(arrays, custom)
         if description["kind"] == "fit":
-            setup = decode(description["setup"])
+            setup = _sound(decode(description["setup"]))
             outcome = outcomes.from_arrays(arrays, setup).members(0)
-            result: Any = Fit(setup, int(description["seed"]), outcome)
+            result: Any = Fit(setup, checks.seed("seed", description["seed"]), outcome)
         elif description["kind"] == "population":
-            result = _population(description, arrays, decode(description["setups"]))
+            result = _population(
+                description, arrays, tuple(map(_sound, decode(description["setups"])))
+            )
         else:
             raise ValueError(f"it holds a {description['kind']!r}, not a fit or a population")
         notes = decode(description["notes"])
@@ -82,6 +87,31 @@ def storable(setup: Setup) -> Setup:
     full = isinstance(setup.recipe.validation, Validation)
     validation = replace(holdout, rows=rows) if full else rows
     return replace(setup, recipe=replace(setup.recipe, validation=validation))
+
+
+def _sound(setup: Setup) -> Setup:
+    """Check what `prepare` would have, since these values come from a file."""
+    checks.instance("recipe", setup.recipe, Recipe)
+    checks.choice("dtype", setup.dtype, ("float32", "float64"))
+    as_cost(setup.cost)
+    for name in ("n_inputs", "n_outputs", "steps_per_epoch", "interval", "origin"):
+        value, least = getattr(setup, name), int(name not in ("n_inputs", "origin"))
+        checks.settle(setup, **{name: checks.count(name, value, least=least)})
+    if (
+        setup.columns is not None
+        and [type(name) for name in setup.columns] != [str] * setup.n_inputs
+    ):
+        raise ValueError("its column names do not match its inputs")
+    if (scaling := setup.scaling) is not None:
+        shapes = [
+            scaling.x_shift.shape,
+            scaling.x_map.shape[:1],
+            scaling.y_shift.shape,
+            scaling.y_scale.shape,
+        ]
+        if shapes != [(setup.n_inputs,)] * 2 + [(setup.n_outputs,)] * 2:
+            raise ValueError("its scaling does not match its inputs and outputs")
+    return setup
 
 
 def _population(description: Any, arrays: container.Arrays, setups: Any) -> Population:

@@ -3,12 +3,13 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import optax
 
 from jaxnn import checks
-from jaxnn.costs import Cost, CostLike, default_cost
+from jaxnn.costs import Cost, CostLike, SquaredError, default_cost
 from jaxnn.data import Data
-from jaxnn.models import MLP
+from jaxnn.models import MLP, Layer, LinearRegression
 from jaxnn.training.defaults import network_recipe
 from jaxnn.training.optimizer import Optimizer
 from jaxnn.training.recipe import Recipe
@@ -53,10 +54,23 @@ def cost_and_recipe(
         shuffle="rows" if settings.shuffle else "none",
         stop=stop,
         validation=validation,
-        scale=settings.scale,
+        scale="all" if settings.scale and _reads_only_errors(settings.cost) else settings.scale,
         dtype=settings.dtype,
     )
     return _cost(settings, model, data, recipe), recipe
+
+
+def _reads_only_errors(cost: Any) -> bool:
+    """Whether a user's cost is one like Huber's. Scaling would ruin the targets of Poisson's."""
+    if cost is None or isinstance(cost, SquaredError):
+        return False
+    probe, params = LinearRegression(), Layer(np.ones((1, 1)), np.zeros(1))
+    x, y = np.array([[1.0], [4.0]]), np.array([[3.0], [1.0]])
+    try:
+        here, shifted = (cost(params, probe, Data(x + shift, y + shift)) for shift in (0, 8))
+    except (TypeError, ValueError, LookupError, AttributeError):  # It needs the real model.
+        return False
+    return bool(np.isclose(here, shifted))
 
 
 def _optimizer(settings: Any, default: Any, constant_rate: float | None) -> Any:

@@ -215,7 +215,7 @@ def _refuse_title(path: Path, numbered: list[tuple[int, list[str]]], dialect: Di
     start = next(at for at, row in numbered if _filled(row) >= usual)
     raise ValueError(
         f"{path}, line {line + 1}: {first[0][:40]!r} has {_filled(first)} of the usual "
-        f"{usual} fields. If it is a title, pass --skip-rows {start}; if a header, name every column."
+        f"{usual} fields. If a title, pass --skip-rows {start}; if the header, name all columns."
     )
 
 

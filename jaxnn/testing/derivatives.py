@@ -32,7 +32,8 @@ def check_derivatives(subject: Any, *, tolerance: float = 1e-6, **sampling: Any)
         value, gradient = jax.jit(scalar), jax.jit(jax.grad(scalar))
         points = {f"random point {n}": ravel_pytree(sampler.params())[0] for n in range(POINTS)}
         for name, point in {**points, "zero": zero}.items():
-            at, automatic = np.asarray(point), np.asarray(gradient(point))
+            at: Any = np.asarray(point)
+            automatic: Any = np.asarray(gradient(point))
             ahead, behind = (_slopes(value, at, step) for step in (_STEP, -_STEP))
             expected = (ahead + behind) / 2
             if name == "zero":

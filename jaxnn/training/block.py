@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxnn.costs import as_cost
+from jaxnn.costs import SquaredError, as_cost
 from jaxnn.data import Data
 from jaxnn.models import Linear, Params
 from jaxnn.training.optimizer import trace_call
@@ -88,6 +88,8 @@ def problem_of(task: Task, made: Callable[..., Any]) -> Problem:
     weight, h = (_picked(field, task.train_rows) for field in (task.data.weight, task.data.h))
     cycles = task.program.shuffle == "alternate" and h is not None
     y_scale = np.ones(setup.n_outputs) if scaling is None else scaling.y_scale
+    # Other costs, and outputs on different scales, are reported for the scaled targets.
+    has_unit = isinstance(setup.cost, SquaredError) and (y_scale == y_scale[0]).all()
     cost, optimizer, stop = settings_of(task)
     return Problem(
         train=train,
@@ -96,8 +98,7 @@ def problem_of(task: Task, made: Callable[..., Any]) -> Problem:
         total_weight=float(task.program.n_rows if weight is None else weight.sum()),
         x_map=scaling.x_map if scaling and isinstance(setup.model, Linear) else None,
         error_unit=y_scale,
-        # Outputs on different scales have no common unit, so their cost stays that of the scores.
-        cost_unit=float(y_scale[0]) ** 2 if (y_scale == y_scale[0]).all() else 1.0,
+        cost_unit=float(y_scale[0]) ** 2 if has_unit else 1.0,
         cost=cost,
         optimizer=optimizer,
         stop=stop,

@@ -1,5 +1,7 @@
 """Recipes that need no tuning on raw data."""
 
+from typing import NamedTuple
+
 import numpy as np
 import optax
 
@@ -16,6 +18,7 @@ from jaxnn.training.whitening import SMALL_TABLE
 
 ONE_BATCH = 64
 """A network trains on the full batch up to this many rows."""
+_AMPLE_STEPS = 10_000  # A large table gets fewer epochs.
 
 
 def default_recipe(model: Model, data: Data) -> Recipe:
@@ -49,16 +52,15 @@ def network_recipe(
 
     Whatever is left at None follows the model and the number of rows.
     """
-    n_rows = len(data.x)
+    n_rows, habits = len(data.x), _habits(model)
     if batch_size is None:
-        batch_size = n_rows if n_rows <= ONE_BATCH else 32 if n_rows < 4000 else 128
+        batch_size = n_rows if n_rows <= ONE_BATCH else 32 if n_rows < 10_000 else 128
     per_epoch = -(-n_rows // checks.count("batch_size", batch_size))
     if epochs is None:
-        epochs = max(-(-2000 // per_epoch), 20)
-    # Sigmoid units need large weights, so they get a higher rate and no penalty.
-    is_usual_mlp = isinstance(model, MLP) and model.activation != "sigmoid"
+        least = max(habits.least_steps, 2000 * (n_rows <= ONE_BATCH))
+        epochs = max(min(habits.epochs, _AMPLE_STEPS // per_epoch), -(-least // per_epoch), 20)
     if learning_rate is None:
-        learning_rate = 0.004 if is_usual_mlp else 0.02
+        learning_rate = habits.rate
     rate = Schedule(
         optax.cosine_decay_schedule,
         init_value=checks.number("learning_rate", learning_rate),
@@ -66,14 +68,33 @@ def network_recipe(
         alpha=0.01,  # The rate ends at this share, and a resumed fit goes on at it.
     )
     optimizer = Optimizer(optax.adam, learning_rate=rate)
-    if is_usual_mlp:
-        # Chosen on validation rows of 18 tables; a squared error is summed over the outputs.
-        strength = 50 / data.y[:1].size if getattr(model, "output", "") == "linear" else 12
-        optimizer = Optimizer(noise_adam, learning_rate=rate, penalty=strength / max(n_rows, 100))
+    if habits.penalty:
+        # A squared error is a sum over the outputs, and the noise is per output.
+        outputs = data.y[:1].size if getattr(model, "output", None) != "softmax" else 1
+        penalty = habits.penalty / outputs / max(n_rows, 100)
+        optimizer = Optimizer(noise_adam, learning_rate=rate, penalty=penalty)
     # A user's own model knows what its inputs mean. A modulated one has its published form on
     # inputs in the unit range.
     scale = isinstance(model, Network) and not (is_modulated(model) and _in_unit_range(data.x))
     return Recipe(optimizer, epochs=epochs, batch_size=batch_size, scale=scale)
+
+
+class _Habits(NamedTuple):
+    rate: float
+    epochs: int
+    least_steps: int
+    penalty: float
+
+
+def _habits(model: Model) -> _Habits:
+    """Chosen by cross-validation on 18 real and synthetic tables, without their test rows."""
+    if not isinstance(model, MLP) or model.activation == "sigmoid":
+        return _Habits(0.02, 50, 2000, penalty=0)  # Sigmoid units need large weights.
+    # Each weight of a narrow network has further to go.
+    haste = min(max(100 / max(model.hidden, default=1), 1) ** 0.5, 4)
+    if model.output == "linear":
+        return _Habits(0.005 * haste, 100, 1000, penalty=60)
+    return _Habits(0.002 * haste, 50, 500, penalty=12)
 
 
 def _in_unit_range(x: np.ndarray) -> bool:

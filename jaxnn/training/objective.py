@@ -38,7 +38,10 @@ class Objective:
         return loss_sum / n_real + self.penalty(params), loss_sum
 
     def penalty(self, params: Params) -> jax.Array:
-        return self._cost.penalty(self._on_user_inputs(params), self.problem.total_weight)
+        cost, weights = self._cost, self._on_user_inputs(params)
+        if self.problem.x_map is not None:  # In tiny units a square overflows, and 0 × inf is NaN.
+            weights = jax.tree.map(lambda leaf: jnp.where(cost.l2 > 0, leaf, 0), weights)
+        return cost.penalty(weights, self.problem.total_weight)
 
     def validation_loss(self, params: Params) -> jax.Array:
         """The cost on all held-out rows, without the penalty; NaN if there are none."""

@@ -34,7 +34,8 @@ class Recipe:
         validation: A fraction to hold out, your own `Data`, or a `Validation`.
         keep: "last" or "best" weights. By default the best if there is validation, else the
             last. Without validation, "best" goes by the training cost.
-        scale: Descend on scaled inputs, and on scaled targets for a regression.
+        scale: Descend on scaled inputs, and on scaled targets under `SquaredError` with a
+            linear output. "all" scales the targets under any cost, which may change its meaning.
         dtype: "float32" or "float64". By default float64 for regressions, else float32.
     """
 
@@ -46,7 +47,7 @@ class Recipe:
     stop: StopRule | Sequence[StopRule] | None = None
     validation: float | Data | Validation | str | None = None
     keep: str | None = None
-    scale: bool = False
+    scale: bool | str = False
     dtype: Any = None
 
     def __post_init__(self) -> None:
@@ -64,8 +65,12 @@ class Recipe:
                 checks.settle(self, **{name: checks.count(name, value, least=least)})
         checks.choice("shuffle", self.shuffle, SHUFFLES)
         checks.choice("keep", self.keep, ("last", "best", None))
-        checks.choice("scale", self.scale, (True, False))
-        checks.settle(self, scale=bool(self.scale), dtype=_dtype_name(self.dtype))
+        checks.choice("scale", self.scale, (True, False, "all"))
+        checks.settle(
+            self,
+            scale=self.scale if self.scale == "all" else bool(self.scale),
+            dtype=_dtype_name(self.dtype),
+        )
         if isinstance(self.stop, list):
             checks.settle(self, stop=tuple(self.stop))
         if not all(isinstance(rule, StopRule) for rule in self.rules):

@@ -16,7 +16,8 @@ def count_outputs(model: Model, y: np.ndarray) -> int:
     logistic = isinstance(model, LogisticRegression)
     if logistic and y.max() <= 1:
         return 1
-    _require_labels(y, MAX_CLASSES, "y")
+    _refuse("y", y, (y < 0) | (y != y.astype(np.float64).round()), "hold whole class labels from 0")
+    _refuse("y", y, y >= MAX_CLASSES, f"have at most {MAX_CLASSES:,} classes")
     counts = np.bincount(y[:, 0].astype(np.int64), minlength=2)
     if logistic and not counts.all():
         raise ValueError(

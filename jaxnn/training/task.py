@@ -106,7 +106,7 @@ def prepare(
     train = rows if train_rows is None else rows.take(train_rows)
     scaling = earlier.scaling if earlier else None
     if recipe.scale and not earlier:
-        scaling = _scaling(model, cost, train, n_outputs)
+        scaling = _scaling(model, cost, train, n_outputs, recipe.scale == "all")
         if init is not None and absorbs_scaling(model):
             init = scaling.from_user(model, init)
 
@@ -256,7 +256,9 @@ def _needs_exact_cost(recipe: Recipe) -> bool:
     return recipe.validation is None and recipe.keeps_best
 
 
-def _scaling(model: Model, cost: CostLike, train: Data, n_outputs: int) -> Scaling:
+def _scaling(
+    model: Model, cost: CostLike, train: Data, n_outputs: int, all_targets: bool
+) -> Scaling:
     """Whitening for a regression, and standard scores for any other model."""
     x, linear = train.x, isinstance(model, Linear)
     weight = np.ones(len(x)) if train.weight is None else train.weight
@@ -274,7 +276,7 @@ def _scaling(model: Model, cost: CostLike, train: Data, n_outputs: int) -> Scali
         x_map, deferred = reciprocal(np.hypot(spread, np.sqrt(ridge))) * (spread > 0), False
 
     y_shift, y_scale = np.zeros(n_outputs), np.ones(n_outputs)
-    if least_squares:
+    if least_squares or (all_targets and output_kind(model, n_outputs) == "linear"):
         y_shift = column_means(train.y, share) if centred else y_shift
         spread = column_spreads(train.y, y_shift, share)
         # A regression solves each output apart, so one common scale keeps its cost meaningful.

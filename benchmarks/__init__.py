@@ -1,0 +1,1 @@
+"""Times jaxnn beside its peers. Run `python -m benchmarks --help`."""

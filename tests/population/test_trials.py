@@ -1,0 +1,66 @@
+import warnings
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import jaxnn as jn
+from jaxnn.population.trials import TrialReport, plain_backprop
+
+XOR, NET = jn.datasets.boolean("xor"), jn.MLP((2,), "sigmoid", "sigmoid", init_range=1)
+
+
+@pytest.fixture(scope="module")
+def result():
+    return jn.trials(NET, XOR, goal=6, iterations=110)
+
+
+def test_the_outcome_equals_trying_the_seeds_one_at_a_time(result):
+    recipe, expected = replace(plain_backprop(), epochs=110, stop=jn.MaxError(0.1)), []
+    while sum(success for *_, success in expected) < 6:
+        with warnings.catch_warnings(action="ignore", category=jn.ConvergenceWarning):
+            fit = jn.fit(NET, XOR, recipe=recipe, seed=len(expected))
+        errors = abs(fit.predict(XOR.x) - XOR.y)
+        row = (
+            fit.seed,
+            fit.steps,
+            100 * (errors <= 0.1).mean(),
+            errors.mean(),
+            errors.max() <= 0.1,
+        )
+        expected.append(row)
+    assert len(expected) > 12  # More than the first batch of seeds.
+    np.testing.assert_allclose(
+        [list(vars(each).values()) for each in result.report.tries], expected, rtol=1e-7
+    )
+
+
+def test_listed_seeds_a_cap_on_tries_and_the_mean_tolerance():
+    result = jn.trials(
+        NET, XOR, goal=9, max_tries=2, seeds=[5, 3, 8], tolerance=0, mean_tolerance=0.49
+    )
+    assert [each.seed for each in result.report.tries] == [5, 3]
+    assert all(
+        each.success and each.error <= 0.49 and not each.percent_right
+        for each in result.report.tries
+    )
+
+
+def test_status_lines_and_averaging(result):
+    failed = next(at for at, each in enumerate(result.report.tries) if not each.success)
+    lines = list(result.status(failed, every=50))
+    fit = jn.fit(NET, XOR, recipe=replace(plain_backprop(), epochs=100), seed=failed)
+    assert [line.iterations for line in lines] == [50, 100]
+    assert lines[-1].error == pytest.approx(abs(fit.predict(XOR.x) - XOR.y).mean())
+    assert result.averaged()[1] == pytest.approx(
+        abs(result.runs.predict(XOR.x).mean(axis=0) - XOR.y).mean()
+    )
+
+
+def test_the_report_and_numbered_networks_are_saved(result, tmp_path):
+    result.save(tmp_path, networks=True)
+    assert TrialReport.load(tmp_path) == result.report
+    assert jn.load(tmp_path / "network-3.safetensors").steps == result.report.tries[2].iterations
+    (tmp_path / "report.json").write_text("[]")
+    with pytest.raises(ValueError, match="not a trials report"):
+        TrialReport.load(tmp_path)

@@ -1,0 +1,75 @@
+"""Certified and published results, with default settings."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.datasets import load_diabetes
+from sklearn.model_selection import train_test_split
+from sklearn.neural_network import MLPRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import jaxnn as jn
+import jaxnn.sklearn
+from reference.datasets import nist, proben1
+
+
+@pytest.mark.parametrize("name", ["Filip", "Longley", "NoInt1", "Norris", "Pontius", "Wampler1"])
+def test_nist_to_six_digits(data_folder, name):
+    x, y, certified = nist(data_folder, name)
+    fit = jn.fit(jn.LinearRegression(intercept=name != "NoInt1"), jn.Data(x, y))
+    assert fit.status == "converged"
+    coefficients = np.append(fit.params.bias, fit.params.weight)[-len(certified) :]
+    np.testing.assert_allclose(coefficients, certified, rtol=1e-6)
+
+
+def test_admissions(data_folder):
+    table = pd.read_csv(data_folder / "tables" / "admissions.csv")
+    x = pd.get_dummies(table.drop(columns="admit"), columns=["rank"], drop_first=True)
+    params = jn.fit(jn.LogisticRegression(), jn.Data(x, table.admit)).params
+    published = [-3.989979, 0.002264, 0.804038, -0.675443, -1.340204, -1.551464]
+    assert np.append(params.bias, params.weight).round(6).tolist() == published
+
+
+def test_exam_scores(data_folder):
+    table = np.loadtxt(data_folder / "tables" / "ex2data1.txt", delimiter=",")
+    fit = jn.fit(jn.LogisticRegression(), jn.Data(table[:, :2], table[:, 2]))
+    assert np.append(fit.params.bias, fit.params.weight).round(3).tolist() == [
+        -25.161,
+        0.206,
+        0.201,
+    ]
+    assert round(fit.cost, 3) == 0.203
+    assert jn.metrics.accuracy(table[:, 2], fit.predict(table[:, :2])) == 0.89
+
+
+def test_proben1_mean_error_is_no_higher_than_scaled_scikit_learns(data_folder):
+    errors = []
+    for name in ("cancer1", "card1", "diabetes1", "glass1", "heart1", "soybean1", "thyroid1"):
+        x, y, *test = proben1(data_folder, name)
+        networks = (jaxnn.sklearn.MLPClassifier(random_state=seed) for seed in range(3))
+        errors += [1 - network.fit(x, y).score(*test) for network in networks]
+    assert 100 * np.mean(errors) <= 13.1
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("name", ["wine", "diabetes", "building1"])
+def test_regressor_is_no_worse_than_scaled_scikit_learn(data_folder, name):
+    if name == "building1":
+        x, y, test_x, test_y = proben1(data_folder, name)
+    else:
+        wine = pd.read_csv(data_folder / "tables" / "winequality-red.csv", sep=";").to_numpy()
+        table = (wine[:, :-1], wine[:, -1]) if name == "wine" else load_diabetes(return_X_y=True)
+        x, test_x, y, test_y = train_test_split(*table, random_state=0)
+
+    def error(make):
+        return np.mean(
+            [jn.metrics.mse(test_y, make(s).fit(x, y).predict(test_x)) for s in range(3)]
+        )
+
+    def scaled(seed):
+        pipeline = make_pipeline(StandardScaler(), MLPRegressor(random_state=seed))
+        return TransformedTargetRegressor(pipeline, transformer=StandardScaler())
+
+    assert error(lambda seed: jaxnn.sklearn.MLPRegressor(random_state=seed)) <= error(scaled)

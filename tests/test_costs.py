@@ -1,0 +1,84 @@
+import jax
+import numpy as np
+import pytest
+from scipy import stats
+
+import jaxnn as jn
+from jaxnn import Layer, metrics, testing
+from jaxnn.testing import Case
+
+LOGISTIC = jn.LogisticRegression()
+
+
+def test_squared_error_table():
+    line = {"model": jn.LinearRegression(), "params": Layer([[3]], [4])}
+    testing.check_table(
+        jn.SquaredError(l2=2),
+        [
+            Case(x=[1, 2], y=[0, 0], expected=1.25),
+            Case(x=[[1, 2]], y=[[0, 0]], expected=2.5),
+            Case(x=[0, 0], y=[0, 2], weight=[3, 1], expected=0.5),
+            Case(x=[0, 0], y=[4, 4], expected=2 / 4 * 9, **line),  # The bias goes free.
+        ],
+    )
+
+
+def test_cross_entropy_table():
+    testing.check_table(
+        jn.CrossEntropy(),
+        [
+            Case(x=[0], y=[1], expected=np.log(2)),
+            Case(x=[100], y=[0], expected=100),
+            Case(x=[[0, 0, np.log(2)]], y=[2], output="softmax", expected=np.log(2)),
+            Case(x=[[0, 0, np.log(2)]], y=[[1, 0, 0]], output="softmax", expected=np.log(4)),
+        ],
+    )
+
+
+@pytest.mark.parametrize(
+    ("cost", "output", "log_density"),
+    [
+        (jn.SquaredError(), "linear", stats.norm.logpdf),
+        (jn.CrossEntropy(), "sigmoid", stats.bernoulli.logpmf),
+        (jn.CrossEntropy(l2=3), "softmax", lambda y, p: stats.multinomial.logpmf(y, 1, p)),
+    ],
+)
+def test_is_a_negative_log_density(cost, output, log_density):
+    testing.verify_cost(cost, log_density, output=output)
+    testing.check_derivatives(cost, output=output)
+    testing.check_conformance(cost, output=output)
+
+
+@pytest.mark.parametrize("shape", [(3,), (3, 1)])
+def test_flat_and_column_vectors_never_broadcast_to_all_pairs(shape):
+    values = np.array([1.0, 2, 3])
+    identity = Layer(np.ones((1, 1)), np.zeros(1))
+    data = jn.Data(values, values.reshape(shape), weight=values.reshape(shape))
+    assert jn.SquaredError()(identity, jn.LinearRegression(), data) == 0
+    modulated = jn.Data(np.ones(3), values.reshape(shape), h=(values - 1).reshape(shape))
+    assert jn.SquaredError()((identity,), jn.UESMANN((), output="linear"), modulated) == 0
+    assert metrics.mse(values, values.reshape(shape)) == 0
+
+
+@pytest.mark.parametrize(
+    ("logit", "y", "loss", "slope"), [(0.0, 1, np.log(2), -0.5), (100.0, 0, 100, 1)]
+)
+def test_gradient_at_zero_and_far_out(logit, y, loss, slope):
+    params = Layer(np.full((1, 1), logit), np.zeros(1))
+    value, gradient = jax.value_and_grad(jn.CrossEntropy())(params, LOGISTIC, jn.Data([1.0], [y]))
+    assert (value, gradient.weight[0, 0]) == pytest.approx((loss, slope))
+
+
+@pytest.mark.parametrize("label", [3, -1])
+def test_a_label_without_an_output_is_never_a_finite_cost(label):
+    params = Layer(np.zeros((3, 1)), np.zeros(3))
+    assert np.isnan(jn.CrossEntropy()(params, LOGISTIC, jn.Data([1.0], [label])))
+
+
+def test_metrics():
+    assert metrics.mse([[0, 0], [0, 0]], [[1, 1], [1, 3]]) == 3
+    assert metrics.accuracy([0, 1, 1], [0.2, 0.9, 0.4]) == pytest.approx(2 / 3)
+    assert metrics.accuracy([2, 0], [[0.1, 0.2, 0.7], [0.1, 0.8, 0.1]], weight=[3, 1]) == 0.75
+    assert metrics.confusion([0, 0, 1], [0, 1, 1]).tolist() == [[1, 1], [0, 1]]
+    with pytest.raises(ValueError, match=r"\(2, 1\) but predicted has \(3, 1\)"):
+        metrics.mse([1, 2], [1, 2, 3])

@@ -1,0 +1,105 @@
+"""The default recipe reaches the optimum, whatever the units."""
+
+import numpy as np
+import pytest
+from sklearn.datasets import make_classification
+
+import jaxnn as jn
+from jaxnn.testing import assert_close
+from tests.helpers import IRIS, LINE, cost_of
+
+LINEAR, LOGISTIC = jn.LinearRegression(), jn.LogisticRegression()
+OVERLAPPING = jn.Data(*make_classification(100, 2, n_redundant=0, flip_y=0.3, random_state=0))
+RNG = np.random.default_rng
+
+
+def test_a_large_offset_loses_no_precision():
+    x, y = 1_700_000_000 + np.arange(10), np.arange(10.0)
+    assert jn.fit(LINEAR, jn.Data(x, y)).params.weight[0, 0] == pytest.approx(1, rel=1e-12)
+    np.testing.assert_allclose(jn.fit(jn.MLP(), jn.Data(x, y)).predict(x), y, atol=0.2)
+
+
+@pytest.mark.parametrize(
+    ("shift", "x_unit", "y_unit"),
+    [(1e6, 1, 1), (0, 1, 1e-6), (0, 1, 1e6), (0, 1e-200, 1), (0, 1e200, 1)],
+)
+def test_no_false_convergence(shift, x_unit, y_unit):
+    fit = jn.fit(LINEAR, jn.Data((LINE.x + shift) * x_unit, LINE.y * y_unit))
+    assert fit.status == "converged"
+    assert fit.params.weight[0, 0] == pytest.approx(2 * y_unit / x_unit, rel=1e-9, abs=0)
+    assert fit.params.bias[0] == pytest.approx((1 - 2 * shift) * y_unit, rel=1e-9, abs=0)
+
+
+def test_units_do_not_change_probabilities():
+    x, y = OVERLAPPING.x, OVERLAPPING.y
+    stretched = x * [1, 10_000]
+    expected = jn.fit(LOGISTIC, OVERLAPPING).predict(x)
+    assert_close(jn.fit(LOGISTIC, jn.Data(stretched, y)).predict(stretched), expected)
+
+
+@pytest.mark.parametrize("shape", ["duplicate", "wide"])
+def test_collinear_columns_give_the_smallest_least_squares_solution(shape):
+    x = RNG(0).normal(size=(6, 9 if shape == "wide" else 2))
+    x, y = np.column_stack([x, 3 * x[:, 0]]), RNG(1).normal(size=6)
+    expected = np.linalg.lstsq(x - x.mean(axis=0), y - y.mean())[0]
+    assert_close(jn.fit(LINEAR, jn.Data(x, y)).params.weight[0], expected)
+
+
+def test_a_constant_column_is_ignored_and_a_tiny_one_is_not():
+    x, y = np.column_stack([np.full(3, 0.1), [1e-12, 2e-12, 3e-12]]), np.array([1.0, 2, 3])
+    assert_close(jn.fit(LINEAR, jn.Data(x, y)).params.weight, np.array([[0, 1e12]]))
+    network = jn.fit(jn.MLP(), jn.Data(x, y))
+    np.testing.assert_allclose(network.predict(x + np.array([5, 0])), y, atol=0.05)
+
+
+def test_outputs_on_far_apart_scales_are_each_exact():
+    y = np.column_stack([LINE.y * 1e9, -LINE.y * 1e-9])
+    assert_close(
+        jn.fit(LINEAR, jn.Data(LINE.x, y)).params.weight, np.array([[2e9], [-2e-9]]), atol=0
+    )
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        jn.Data([-2, -1, 1, 2], [0, 0, 1, 1]),
+        jn.Data([-2, 0, 0, 2], [0, 0, 1, 1]),  # The classes only touch.
+        jn.Data(
+            np.column_stack([OVERLAPPING.x[:, 0], OVERLAPPING.y * (np.arange(100) < 9)]),
+            OVERLAPPING.y,
+        ),
+        IRIS,  # One class of the three stands apart.
+    ],
+    ids=["whole", "touching", "rare-category", "one-class"],
+)
+def test_separable_classes_have_no_optimum_without_a_penalty(data):
+    with pytest.warns(jn.ConvergenceWarning, match="separable"):
+        fit = jn.fit(LOGISTIC, data)
+    assert fit.status == "separable"
+    assert np.isfinite(fit.predict(data.x)).all()
+    assert jn.fit(LOGISTIC, data, jn.CrossEntropy(l2=1)).status == "converged"
+
+
+def test_a_confident_outlier_is_not_separation():
+    x, y = OVERLAPPING.x.copy(), OVERLAPPING.y.copy()
+    fit = jn.fit(LOGISTIC, OVERLAPPING)
+    x[0], y[0] = 1e4 * fit.params.weight[0], 1
+    assert jn.fit(LOGISTIC, jn.Data(x, y)).status == "converged"
+
+
+def test_reported_cost_and_starting_point_are_in_the_users_units():
+    data, cost = jn.Data(IRIS.x[:, :3] * [1, 100, 0.01], 50 * IRIS.x[:, 3]), jn.SquaredError(l2=3)
+    fit = jn.fit(LINEAR, data, cost)
+    assert fit.cost == pytest.approx(cost_of(fit, data), rel=1e-12)
+    assert jn.fit(LINEAR, data, cost, init=fit.params).history[0] == pytest.approx(
+        fit.cost, rel=1e-12
+    )
+
+
+def test_more_parameters_than_a_dense_hessian_allows():
+    x = RNG(0).normal(size=(1100, 1030)) * RNG(1).uniform(0.1, 10, 1030)
+    y, l2 = (x[:, 0] + RNG(2).normal(size=1100) > 0) * 1, 50.0
+    fit = jn.fit(LOGISTIC, jn.Data(x, y), jn.CrossEntropy(l2))
+    gradient = (x.T @ (fit.predict(x) - y) + l2 * fit.params.weight[0]) / len(x)
+    assert fit.status == "converged"
+    assert abs(gradient).max() < 1e-6
