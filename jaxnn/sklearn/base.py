@@ -110,7 +110,7 @@ class Regressor(RegressorMixin, Estimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """`(rows,)` if y was flat, and otherwise `(rows, outputs)`."""
-        return self._outputs(X)
+        return self._outputs(X).astype(np.float64, copy=False)
 
     def _with_targets(self, x: np.ndarray, y: Any, weight: Any, reset: bool, classes: Any) -> Data:
         return Data(

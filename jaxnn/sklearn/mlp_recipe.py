@@ -11,7 +11,7 @@ from jaxnn.costs import Cost, CostLike, SquaredError, default_cost
 from jaxnn.data import Data
 from jaxnn.models import MLP, Layer, LinearRegression
 from jaxnn.training.defaults import network_recipe
-from jaxnn.training.optimizer import Optimizer
+from jaxnn.training.optimizer import Optimizer, Schedule
 from jaxnn.training.recipe import Recipe
 from jaxnn.training.stopping import Patience
 
@@ -79,7 +79,9 @@ def _optimizer(settings: Any, default: Any, constant_rate: float | None) -> Any:
     if settings.solver == "lbfgs":
         return Optimizer(optax.lbfgs)
     arguments = default.arguments
-    rate = arguments["learning_rate"] = constant_rate or arguments["learning_rate"]
+    if constant_rate is not None:  # Still a schedule, so that either can resume the other's state.
+        arguments["learning_rate"] = Schedule(optax.constant_schedule, value=constant_rate)
+    rate = arguments["learning_rate"]
     if settings.solver == "sgd":
         nesterov = bool(settings.nesterovs_momentum)
         return Optimizer(

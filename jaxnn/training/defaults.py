@@ -52,7 +52,7 @@ def network_recipe(
 
     Whatever is left at None follows the model and the number of rows.
     """
-    n_rows, habits = len(data.x), _habits(model)
+    n_rows, habits = len(data.x), _habits(model, data.x[:1].size)
     if batch_size is None:
         batch_size = n_rows if n_rows <= ONE_BATCH else 32 if n_rows < 10_000 else 128
     per_epoch = -(-n_rows // checks.count("batch_size", batch_size))
@@ -68,11 +68,11 @@ def network_recipe(
         alpha=0.01,  # The rate ends at this share, and a resumed fit goes on at it.
     )
     optimizer = Optimizer(optax.adam, learning_rate=rate)
-    if habits.penalty:
-        # A squared error is a sum over the outputs, and the noise is per output.
-        outputs = data.y[:1].size if getattr(model, "output", None) != "softmax" else 1
-        penalty = habits.penalty / outputs / max(n_rows, 100)
-        optimizer = Optimizer(noise_adam, learning_rate=rate, penalty=penalty)
+    if habits.penalty or habits.decay:
+        # Both count for less as the rows add up. A squared error is a sum over the outputs.
+        penalty = habits.penalty / data.y[:1].size / max(n_rows, 100)
+        decay = habits.decay / max(n_rows, 160)
+        optimizer = Optimizer(noise_adam, learning_rate=rate, penalty=penalty, weight_decay=decay)
     # A user's own model knows what its inputs mean. A modulated one has its published form on
     # inputs in the unit range.
     scale = isinstance(model, Network) and not (is_modulated(model) and _in_unit_range(data.x))
@@ -83,18 +83,21 @@ class _Habits(NamedTuple):
     rate: float
     epochs: int
     least_steps: int
-    penalty: float
+    penalty: float = 0
+    decay: float = 0
 
 
-def _habits(model: Model) -> _Habits:
-    """Chosen by cross-validation on 18 real and synthetic tables, without their test rows."""
+def _habits(model: Model, n_inputs: int) -> _Habits:
+    """Chosen on 18 real and synthetic tables; docs/estimators.md gives the results."""
     if not isinstance(model, MLP) or model.activation == "sigmoid":
-        return _Habits(0.02, 50, 2000, penalty=0)  # Sigmoid units need large weights.
-    # Each weight of a narrow network has further to go.
-    haste = min(max(100 / max(model.hidden, default=1), 1) ** 0.5, 4)
+        return _Habits(0.02, 50, 2000)  # Sigmoid units need large weights.
+    # Each weight of a narrow network has further to go, and must be allowed to get there.
+    breadth = min(max(model.hidden, default=1) / 100, 1)
+    haste = min(breadth**-0.5, 4)
     if model.output == "linear":
-        return _Habits(0.005 * haste, 100, 1000, penalty=60)
-    return _Habits(0.002 * haste, 50, 500, penalty=12)
+        return _Habits(0.005 * haste, 100, 1000, penalty=90)
+    # Few inputs leave little room to fit noise, and their boundaries need to bend.
+    return _Habits(0.008 * haste, 50, 600, decay=400 * breadth * min(n_inputs / 8, 1) ** 1.5)
 
 
 def _in_unit_range(x: np.ndarray) -> bool:

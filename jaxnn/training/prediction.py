@@ -66,10 +66,15 @@ def predict(
     would lose the signal.
     """
     scaling, dtype = setup.scaling, setup.dtype
+    # Scaled targets come back in float64: float32 could not hold a small spread on a large shift.
+    rescales = scaling is not None and (scaling.y_shift.any() or (scaling.y_scale != 1).any())
     most = max(_MOST_ROWS // (members or 1), 16)
     # Powers of 4, so that any number of row counts costs at most seven compilations.
     size = min(4 ** ((max(len(x) - 1, 0).bit_length() + 1) // 2), most)
-    result = np.empty((*([members] if members else []), len(x), setup.n_outputs), dtype)
+    result = np.empty(
+        (*([members] if members else []), len(x), setup.n_outputs),
+        np.float64 if rescales else dtype,
+    )
     apply = partial(_apply, method=method) if members is None else _apply_each
 
     def launch(start: int) -> jax.Array:
@@ -87,7 +92,7 @@ def predict(
             # The next piece is scaled and sent while XLA works on this one.
             outputs, ahead = ahead, launch(start + size) if start + size < len(x) else ahead
             result[..., start : start + size, :] = np.asarray(outputs)[..., : len(x) - start, :]
-    if scaling is not None:
+    if scaling is not None and rescales:
         with np.errstate(over="ignore"):  # A diverged member's outputs are huge.
             result *= scaling.y_scale
             result += scaling.y_shift

@@ -8,9 +8,10 @@ import jax
 import numpy as np
 
 from jaxnn.costs import CostLike
-from jaxnn.models import Model, Params
+from jaxnn.models import Layer, LogisticRegression, Model, Params
 from jaxnn.training import prediction
 from jaxnn.training.driver import Outcome
+from jaxnn.training.newton import newton
 from jaxnn.training.recipe import Recipe
 from jaxnn.training.scaling import Scaling, absorbs_scaling
 from jaxnn.training.status import BY_CODE, Status
@@ -144,8 +145,17 @@ class Fit:
 
 def user_params(setup: Setup, params: Params) -> Params:
     """Parameters in the user's units, where the model allows it. Leading axes are kept."""
+    if _drifts(setup):
+        weight, bias = params
+        params = Layer(weight - weight.mean(-2, keepdims=True), bias - bias.mean(-1, keepdims=True))
     if setup.scaling is None or not absorbs_scaling(setup.model):
         return jax.tree.map(np.array, params)
     with np.errstate(over="ignore", invalid="ignore"):  # Those of a diverged fit are infinite.
         folded = setup.scaling.to_user(setup.model, params)
         return jax.tree.map(lambda leaf: leaf.astype(setup.dtype), folded)
+
+
+def _drifts(setup: Setup) -> bool:
+    """A softmax ignores what is added to every class, and Newton's method lets rounding do so."""
+    is_multinomial = isinstance(setup.model, LogisticRegression) and setup.n_outputs > 1
+    return is_multinomial and getattr(setup.recipe.optimizer, "factory", None) is newton

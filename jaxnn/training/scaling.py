@@ -126,6 +126,17 @@ def column_spreads(table: np.ndarray, shift: np.ndarray, share: np.ndarray) -> n
     return spread
 
 
+def with_ranges_of_flags(
+    spread: np.ndarray, table: np.ndarray, mean: np.ndarray, share: np.ndarray
+) -> np.ndarray:
+    """`spread`, but the range for a column of two values, whose rare one would be blown up."""
+    used = table if share.all() else table[share > 0]
+    low, high = (extreme.astype(np.float64) for extreme in (used.min(axis=0), used.max(axis=0)))
+    # Only a column of two values has a variance as large as this.
+    widest = np.sqrt(np.abs(high - mean)) * np.sqrt(np.abs(mean - low))
+    return np.where(spread >= (1 - 1e-6) * widest, high - low, spread)
+
+
 def reciprocal(values: np.ndarray) -> np.ndarray:
     """1 / values, and 0 for a zero, which makes the descent ignore a constant column."""
     return 1 / np.where(values == 0, np.inf, values)

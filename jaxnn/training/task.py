@@ -24,6 +24,7 @@ from jaxnn.training.scaling import (
     column_means,
     column_spreads,
     reciprocal,
+    with_ranges_of_flags,
 )
 from jaxnn.training.stopping import CostChange, GradientNorm
 from jaxnn.training.validation import split_rows
@@ -273,6 +274,7 @@ def _scaling(
         x_map, deferred = whitening_map(x, x_shift, share, ridge)
     else:
         spread = column_spreads(x, x_shift, share)
+        spread = spread if linear else with_ranges_of_flags(spread, x, x_shift, share)
         x_map, deferred = reciprocal(np.hypot(spread, np.sqrt(ridge))) * (spread > 0), False
 
     y_shift, y_scale = np.zeros(n_outputs), np.ones(n_outputs)

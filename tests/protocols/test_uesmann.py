@@ -89,8 +89,7 @@ def test_addition():
     runs = jn.fit_many(plain(2), jn.datasets.addition(), SQUARED, recipe, seeds=range(32))
     assert (2 * runs.validation_cost < 0.03).all()
     within = abs(runs.predict(x) - x.sum(axis=1)).max(axis=1) < 0.05
-    print("addition", within.mean())
-    assert within.mean() >= 0.5
+    assert within.mean() >= 0.7  # Measured: 28 of 32. The rest end in a minimum 0.09 off at zero.
 
 
 def test_modulated_addition():
@@ -100,18 +99,17 @@ def test_modulated_addition():
     )
     worst = [abs(runs.predict(x, h) - k * x.sum(axis=1)).max(axis=1) for h, k in ((0, 1), (1, 0.3))]
     passed = (2 * runs.validation_cost < 0.03) & (np.max(worst, axis=0) < 0.07)
-    print("modulated addition", passed.mean())
-    assert passed.mean() >= 0.9
+    assert passed.all()
 
 
 @pytest.mark.parametrize(
-    ("kind", "low", "high"), [("uesmann", 0.35, 0.7), ("blending", 0.6, 1), ("hinput", 0.6, 1)]
+    ("kind", "low", "high"),
+    [("uesmann", 0.35, 0.7), ("blending", 0.7, 0.95), ("hinput", 0.55, 0.85)],
 )
 def test_xor_to_and_succeeds_from_its_share_of_seeds(kind, low, high):
-    """From 1000 seeds the C++ UESMANN succeeds 522 times. All three have local minima."""
+    """Measured: 48%, 84% and 70% of 128 seeds. The C++ UESMANN succeeds from 52%."""
     recipe = online(10**6, validation=jn.Validation(XOR_AND, checks=1000))
     runs = jn.fit_many(MODULATED[kind]((2,)), XOR_AND, SQUARED, recipe, seeds=range(128))
-    print(kind, (2 * runs.validation_cost < 0.002).mean())
     assert low <= (2 * runs.validation_cost < 0.002).mean() <= high
 
 

@@ -1,0 +1,134 @@
+"""Writes measured rows into docs/performance.md, between its markers, and draws the chart."""
+
+import os
+import platform
+import re
+from dataclasses import dataclass
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+from benchmarks.timing import Job
+
+DOCS = Path(__file__).parent.parent / "docs"
+
+
+def seconds(value):
+    for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)):
+        if value >= size or unit == "µs":
+            return f"{float(f'{value / size:.3g}'):g} {unit}"
+
+
+@dataclass
+class Row:
+    job: Job
+    results: dict
+
+    def __post_init__(self):
+        ran = {side: result for side, result in self.results.items() if "not_run" not in result}
+        self.ours = {side: result for side, result in ran.items() if side.startswith("jaxnn")}
+        self.main = next(iter(self.ours.values()))
+        self.peers = {side: result for side, result in ran.items() if side not in self.ours}
+        self.fastest = min(self.peers, key=lambda side: self.peers[side]["later"], default=None)
+        self.ratio = self.fastest and self.peers[self.fastest]["later"] / self.main["later"]
+
+    def times(self, sides):
+        def one(side):
+            result = self.results[side]
+            name = side.removeprefix("jaxnn").strip()
+            if "not_run" in result:
+                return f"{name} not run"
+            unlike = (
+                self.job.quality
+                and abs(result["quality"] - self.main["quality"]) > self.job.tolerance
+            )
+            flag = (
+                f" **{self.job.quality} {result['quality']:.7g}, not {self.main['quality']:.7g}**"
+                * bool(unlike)
+            )
+            return f"{name} {seconds(result['later'])} ({seconds(result['first'])}){flag}".strip()
+
+        return "; ".join(map(one, sides))
+
+    def cells(self, suite):
+        peers = sorted(
+            set(self.results) - set(self.ours), key=lambda s: self.results[s].get("later", 1e9)
+        )
+        ratio = f"{self.ratio:.1f}×" if self.ratio else ""
+        if suite == "wide":
+            memory = f"{self.main['megabytes']:.0f} MB" * (not self.job.title.startswith("`jaxnn"))
+            return [self.job.title, self.times(self.ours), self.times(peers), ratio, memory]
+        missed = ", missed" * (self.ratio is not None and self.ratio < self.job.target)
+        return [
+            self.job.title,
+            self.times(self.ours),
+            self.times(peers),
+            ratio,
+            f"{self.job.target:g}×{missed}",
+        ]
+
+    def describe(self):
+        qualities = ", ".join(
+            f"{r['quality']:.6g}" for r in (*self.ours.values(), *self.peers.values())
+        )
+        return " | ".join([*self.cells("wide"), f"{self.job.quality} {qualities}"])
+
+
+def write(suite, rows):
+    """Python 3.11, with its older JAX, has a table of its own."""
+    older = platform.python_version_tuple()[:2] == ("3", "11")
+    key, last = suite + "-3.11" * older, "Memory" if suite == "wide" else "Target"
+    lines = [
+        _machine(),
+        "",
+        f"| Job | jaxnn | Peers, fastest first | Ratio | {last} |",
+        "|---|---|---|--:|--:|",
+    ]
+    lines += [f"| {' | '.join(row.cells(suite))} |" for row in rows]
+    page = DOCS / "performance.md"
+    block = re.compile(f"(<!-- {key} -->\n).*?(<!-- end -->)", re.DOTALL)
+    text, found = block.subn(
+        lambda match: match[1] + "\n".join(lines) + "\n" + match[2], page.read_text()
+    )
+    if found:
+        page.write_text(text)
+    if key == "headline":
+        _chart([row for row in rows if row.ratio]).savefig(DOCS / "performance.png")
+
+
+def _machine():
+    def installed(name):
+        try:
+            return [f"{name} {version(name)}"]
+        except PackageNotFoundError:
+            return []
+
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    libraries = [
+        text for name in ("jax", "scikit-learn", "keras", "torch") for text in installed(name)
+    ]
+    cores = len(os.sched_getaffinity(0))
+    machine = f"{cores} cores of {model[1] if model else platform.machine()}"
+    return f"{machine}; Python {platform.python_version()}, {', '.join(libraries)}."
+
+
+def _chart(rows):
+    from jaxnn.plot import style
+
+    figure, [[axes]] = style.panels(size=(9, 0.9 + 0.3 * len(rows)))
+    titles = [row.job.title.replace("`", "") for row in rows]
+    colours = [style.COLOURS[0 if row.ratio >= 1 else 4] for row in rows]
+    bars = axes.barh(titles, [row.ratio - 1 for row in rows], left=1, color=colours)
+    axes.bar_label(
+        bars,
+        [f"{row.ratio:.1f}× {row.fastest.split()[0].rstrip(',')}" for row in rows],
+        padding=4,
+        fontsize=8,
+    )
+    axes.axvline(1, color="0.3", linewidth=0.8)
+    axes.set(xscale="log", xlim=(0.1, 500), ylim=(len(rows) - 0.4, -0.6))
+    axes.set_xticks(
+        [0.5, 1, 2, 5, 10, 20, 50, 100], ["0.5", "1", "2", "5", "10", "20", "50", "100"]
+    )
+    axes.minorticks_off()
+    style.finish(axes, "speed relative to the fastest peer, later calls", "")
+    return figure

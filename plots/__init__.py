@@ -1,0 +1,1 @@
+"""Generated figures, and the script that draws them."""

@@ -1,0 +1,103 @@
+"""Draws every figure in this folder: `make plots`. It needs TensorFlow.
+
+The Boolean map is drawn from its CSV, which `jaxnn boolmap --published --out plots` writes.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import optax
+from sklearn import datasets, linear_model
+
+import jaxnn as jn
+from jaxnn import plot
+from reference import tensorflow_fits
+
+FOLDER = Path(__file__).parent
+KINDS = {"UESMANN": jn.UESMANN, "h as input": jn.HInput, "output blending": jn.OutputBlending}
+
+
+def descent(rate, **settings):
+    return jn.Recipe(jn.Optimizer(optax.sgd, learning_rate=rate), **settings)
+
+
+def regressions():
+    recipe = descent(0.07, steps=3000, stop=jn.CostChange(1e-9))
+    for name, rows, features in (("lines", 60, 1), ("planes", 100, 2), ("planes_5_rows", 5, 2)):
+        x, y = datasets.make_regression(rows, features, noise=30, bias=20, random_state=1)
+        fit = jn.fit(jn.LinearRegression(), jn.Data(x, y), recipe=recipe)
+        weight, bias = tensorflow_fits.easynn_linear(x, y)
+        fits = {"jaxnn": fit, "TensorFlow": lambda x, w=weight, b=bias: x @ w + b}
+        yield name, plot.fitted(fits, x, y)
+        if name == "planes":
+            yield "predicted_against_actual", plot.predicted_against_actual(fits, x, y)
+            yield (
+                "parameters",
+                plot.parameters({"jaxnn": fit, "TensorFlow": jn.Layer(weight[None], bias[None])}),
+            )
+
+
+def classifications():
+    x, y = datasets.make_classification(
+        100, 2, n_redundant=0, n_clusters_per_class=1, class_sep=0.8, random_state=7
+    )
+    fits = {
+        "jaxnn": jn.fit(jn.LogisticRegression(), jn.Data(x, y)),
+        "Keras": tensorflow_fits.easynn_logistic(x, y),
+        "scikit-learn (penalised by default)": linear_model.LogisticRegression()
+        .fit(x, y)
+        .predict_proba,
+    }
+    yield "decision_lines", plot.decision_boundaries(fits, x, y)
+    moons = jn.Data(*datasets.make_moons(200, noise=0.2, random_state=0))
+    models = {
+        "logistic regression": jn.LogisticRegression(),
+        "MLP": jn.MLP((16,), "tanh", "sigmoid"),
+    }
+    fits = {name: jn.fit(model, moons) for name, model in models.items()}
+    yield "decision_boundaries", plot.decision_boundaries(fits, moons.x, moons.y)
+
+
+def learning_rates():
+    line = jn.Data(np.arange(5.0), 2 * np.arange(5.0) + 1)
+    rates = (0.01, 0.1, 0.25, 0.31)
+    fits = {
+        f"rate {r}": jn.fit(jn.LinearRegression(), line, recipe=descent(r, steps=60)) for r in rates
+    }
+    yield "cost_curves", plot.cost_curves(fits)
+
+
+def modulated():
+    data, recipe = (
+        jn.datasets.boolean_pairing("xor", "and"),
+        descent(0.1, epochs=75_000, batch_size=1, shuffle="stride"),
+    )
+
+    def populations(recipe):
+        return {
+            name: jn.fit_many(kind((2,)), data, jn.SquaredError(), recipe, seeds=range(500))
+            for name, kind in KINDS.items()
+        }
+
+    full = populations(recipe)
+    best = {name: runs.best() for name, runs in full.items()}
+    yield "output_against_h", plot.output_against_h(best, data.x[::2])
+    yield "xor_to_and", plot.transitions(best)
+    yield "cost_spread", plot.cost_spread(full)
+    yield "share_solved", plot.share_solved(populations(replace(recipe, stop=jn.MaxError(0.4))))
+
+
+def boolean_map():
+    shares = np.loadtxt(FOLDER / "boolean_map.csv", delimiter=",", skiprows=1)[:, 2].reshape(16, 16)
+    yield (
+        "boolean_map",
+        plot.boolean_map(shares, "UESMANN 2-2-1: % of 1,000 correct after 75,000 epochs"),
+    )
+
+
+if __name__ == "__main__":
+    for group in (regressions, classifications, learning_rates, modulated, boolean_map):
+        for name, figure in group():
+            figure.savefig(FOLDER / f"{name}.png")
+            print(f"{name}.png")
