@@ -67,7 +67,7 @@ def as_numbers(name: str, values: Any) -> np.ndarray:
     return array
 
 
-def require_finite(name: str, array: np.ndarray) -> None:
+def require_finite(name: str, array: np.ndarray, first_row: int = 0) -> None:
     if array.dtype.kind != "f":
         return
     if array.size > 1 << 20:
@@ -78,7 +78,7 @@ def require_finite(name: str, array: np.ndarray) -> None:
     finite = np.isfinite(array)
     if not finite.all():
         at = np.unravel_index(finite.argmin(), array.shape)
-        place = ", ".join(f"{axis} {i}" for axis, i in zip(("row", "column"), at, strict=False))
+        place = f"row {first_row + at[0]}" + "".join(f", column {column}" for column in at[1:])
         value = "NaN" if np.isnan(array[at]) else array[at]
         raise ValueError(f"{name} must be finite, got {value} at {place}")
 

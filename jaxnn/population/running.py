@@ -1,6 +1,5 @@
 """Runs planned blocks on an executor: local threads, or anything else with `submit`."""
 
-import os
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import (
@@ -21,6 +20,7 @@ import numpy as np
 from jaxnn.population.planning import BlockPlan
 from jaxnn.training import driver
 from jaxnn.training.block import Block, assemble, default_device
+from jaxnn.training.chunks import usable_cores
 from jaxnn.training.driver import Outcome
 from jaxnn.training.task import Task
 
@@ -98,8 +98,7 @@ def _devices() -> list[Any]:
     device = default_device()
     if device.platform != "cpu":
         return jax.local_devices(backend=device.platform)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return [None] * (cores or 1)
+    return [None] * usable_cores()
 
 
 def _history_length(members: int) -> int:

@@ -1,9 +1,9 @@
 """Turns tasks into the arrays of one block: the members that run in one compiled program."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
+from functools import cache
 from typing import Any, NamedTuple
 
 import jax
@@ -12,14 +12,13 @@ import numpy as np
 from jaxnn.costs import SquaredError, as_cost
 from jaxnn.data import Data
 from jaxnn.models import Linear, Params
+from jaxnn.training.chunks import aligned_empty, for_each_chunk
 from jaxnn.training.optimizer import trace_call
 from jaxnn.training.order import cycle_of
 from jaxnn.training.program import Layout, Problem, Program
-from jaxnn.training.scaling import Scaling, row_chunks
+from jaxnn.training.scaling import Scaling
 from jaxnn.training.task import Task
 from jaxnn.training.traced import Traced
-
-_ALIGNMENT = 64  # XLA's CPU backend uses an array in place if it starts on such a boundary.
 
 
 class Block(NamedTuple):
@@ -50,7 +49,12 @@ def precision(dtype: str) -> Iterator[None]:
 
 def default_device() -> Any:
     chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
-    return jax.local_devices(backend=chosen)[0] if isinstance(chosen, str | None) else chosen
+    return _first_device(chosen) if chosen is None or isinstance(chosen, str) else chosen
+
+
+@cache
+def _first_device(backend: str | None) -> Any:
+    return jax.local_devices(backend=backend)[0]
 
 
 def assemble(tasks: Sequence[Task], *, shared_seed: bool = True) -> Block:
@@ -143,19 +147,19 @@ def _stored(data: Data, rows: Any, scaling: Scaling | None, dtype: str, made: An
 
 
 def _stored_inputs(x: np.ndarray, rows: Any, scaling: Scaling | None, dtype: np.dtype) -> Any:
-    """One pass and one copy, into memory that XLA takes over. Its own copy is five times slower."""
+    """One pass and one copy."""
     columns = x.shape[1] if scaling is None or scaling.deferred else scaling.x_map.shape[-1]
-    shape = (len(x if rows is None else rows), columns)
-    raw = np.empty(math.prod(shape) * dtype.itemsize + _ALIGNMENT, np.uint8)
-    stored = (
-        raw[-raw.ctypes.data % _ALIGNMENT :][: len(raw) - _ALIGNMENT].view(dtype).reshape(shape)
-    )
-    for part in row_chunks(stored):
+    stored = aligned_empty((len(x if rows is None else rows), columns), dtype)
+
+    def fill(part: slice) -> None:
         chunk = x[part if rows is None else rows[part]]
-        if scaling is not None and scaling.deferred:
-            np.subtract(chunk, scaling.x_shift, out=stored[part])
-        else:
-            stored[part] = chunk if scaling is None else scaling.inputs(chunk)
+        with np.errstate(over="raise"):
+            if scaling is not None and scaling.deferred:
+                np.subtract(chunk, scaling.x_shift, out=stored[part])
+            else:
+                stored[part] = chunk if scaling is None else scaling.inputs(chunk)
+
+    for_each_chunk(fill, stored)
     return stored
 
 

@@ -18,17 +18,17 @@ from jaxnn.models import (
 )
 from jaxnn.models.protocol import require_matching_h
 from jaxnn.training.block import precision
+from jaxnn.training.chunks import aligned_empty, for_each_chunk
 from jaxnn.training.task import Setup
 
 REGRESSIONS = (LinearRegression, LogisticRegression)
-_MOST_ROWS = 4096  # Per piece, so that a layer's activations stay in the cache.
+_MOST_ROWS = 16_384  # Per piece, which bounds the memory of its activations.
 
 
-def checked_inputs(
-    setup: Setup, x: Any, h: Any, finite: bool = True
-) -> tuple[np.ndarray, np.ndarray | None]:
+def checked_inputs(setup: Setup, x: Any, h: Any) -> tuple[np.ndarray, np.ndarray | None]:
+    """All but the test for NaN, which is made as the rows are read."""
     require_matching_h(setup.model, h)
-    table = checked_table("x", in_column_order(x, setup.columns), finite)
+    table = checked_table("x", in_column_order(x, setup.columns), finite=False)
     if table.shape[1] != setup.n_inputs:
         hint = "; pass one row as [row]" if table.shape == (setup.n_inputs, 1) else ""
         raise ValueError(f"x must have {setup.n_inputs} columns, got shape {np.shape(x)}{hint}")
@@ -37,7 +37,7 @@ def checked_inputs(
 
 def predict_regression(setup: Setup, layer: Layer, x: Any, h: Any, method: str) -> np.ndarray:
     """One BLAS product on the user's own array, which is quicker than handing it to XLA."""
-    x, _ = checked_inputs(setup, x, h, finite=False)
+    x, _ = checked_inputs(setup, x, h)
     with np.errstate(invalid="ignore", over="ignore"):
         z = x @ layer.weight.T
         if not layer.weight.all() or not np.isfinite(z).all():  # Else a NaN in x would show in z.
@@ -66,32 +66,25 @@ def predict(
     would lose the signal.
     """
     scaling, dtype = setup.scaling, setup.dtype
+    # Powers of 4, so that any number of row counts costs at most eight compilations.
+    size = 4 ** ((max(len(x) - 1, 0).bit_length() + 1) // 2)
+    size = min(size, max(_MOST_ROWS // (members or 1), 16))
     # Scaled targets come back in float64: float32 could not hold a small spread on a large shift.
-    rescales = scaling is not None and (scaling.y_shift.any() or (scaling.y_scale != 1).any())
-    most = max(_MOST_ROWS // (members or 1), 16)
-    # Powers of 4, so that any number of row counts costs at most seven compilations.
-    size = min(4 ** ((max(len(x) - 1, 0).bit_length() + 1) // 2), most)
-    result = np.empty(
-        (*([members] if members else []), len(x), setup.n_outputs),
-        np.float64 if rescales else dtype,
-    )
-    apply = partial(_apply, method=method) if members is None else _apply_each
+    rescales = scaling is not None and scaling.scales_targets
+    shape = (*([members] if members else []), len(x), setup.n_outputs)
+    result = np.empty(shape, np.float64 if rescales else dtype)
+    apply = _apply if members is None else _apply_each
 
-    def launch(start: int) -> jax.Array:
-        rows = x[start : start + size]
-        piece = _padded(rows if scaling is None else scaling.inputs(rows), size, dtype)
-        return apply(
-            setup.model, params, piece, None if h is None else _padded(h[start:], size, dtype)
-        )
+    def fill(rows: slice) -> None:
+        chunk = x[rows]
+        require_finite("x", chunk, rows.start)
+        piece = _padded(chunk if scaling is None else scaling.inputs(chunk), size, dtype)
+        modulator = None if h is None else _padded(h[rows], size, dtype)
+        with precision(dtype):
+            outputs = np.asarray(apply(setup.model, params, piece, modulator, method))
+        result[..., rows, :] = outputs[..., : len(chunk), :]
 
-    with precision(dtype):
-        if len(x) > size:
-            params = jax.device_put(params)
-        ahead = launch(0)
-        for start in range(0, len(x), size):
-            # The next piece is scaled and sent while XLA works on this one.
-            outputs, ahead = ahead, launch(start + size) if start + size < len(x) else ahead
-            result[..., start : start + size, :] = np.asarray(outputs)[..., : len(x) - start, :]
+    for_each_chunk(fill, x, size)
     if scaling is not None and rescales:
         with np.errstate(over="ignore"):  # A diverged member's outputs are huge.
             result *= scaling.y_scale
@@ -105,16 +98,16 @@ def like_targets(setup: Setup, outputs: np.ndarray) -> np.ndarray:
 
 
 def _padded(values: np.ndarray, size: int, dtype: str) -> np.ndarray:
-    if len(values) >= size:
-        return values[:size].astype(dtype, copy=False)
-    padded = np.zeros((size, *values.shape[1:]), dtype)
-    padded[: len(values)] = values
+    if len(values) == size <= 16:  # Too small for XLA's own copy to matter.
+        return values.astype(dtype, copy=False)
+    padded = aligned_empty((size, *values.shape[1:]), dtype)
+    padded[: len(values)], padded[len(values) :] = values, 0
     return padded
 
 
-_apply = jax.jit(outputs_of, static_argnames=("model", "method"))
+_apply = jax.jit(outputs_of, static_argnums=(0, 4))
 
 
-@partial(jax.jit, static_argnums=0)
-def _apply_each(model: Model, params: Params, x: Any, h: Any) -> jax.Array:
-    return jax.vmap(lambda own: outputs_of(model, own, x, h))(params)
+@partial(jax.jit, static_argnums=(0, 4))
+def _apply_each(model: Model, params: Params, x: Any, h: Any, method: str) -> jax.Array:
+    return jax.vmap(lambda own: outputs_of(model, own, x, h, method))(params)

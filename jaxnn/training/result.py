@@ -1,6 +1,6 @@
 """A fitted model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from jaxnn.costs import CostLike
 from jaxnn.models import Layer, LogisticRegression, Model, Params
 from jaxnn.training import prediction
+from jaxnn.training.block import precision
 from jaxnn.training.driver import Outcome
 from jaxnn.training.newton import newton
 from jaxnn.training.recipe import Recipe
@@ -132,7 +133,16 @@ class Fit:
         if type(setup.model) in prediction.REGRESSIONS and setup.dtype == "float64":
             return prediction.predict_regression(setup, self._layer, x, h, method)
         inputs = prediction.checked_inputs(setup, x, h)
-        return prediction.predict(setup, self.outcome.report.params, *inputs, method=method)
+        return prediction.predict(setup, self._on_device, *inputs, method=method)
+
+    @cached_property
+    def _on_device(self) -> Params:
+        with precision(self.setup.dtype):
+            return jax.device_put(self.outcome.report.params)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the cached copies: JAX would unpickle a float64 array as float32."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @cached_property
     def _layer(self) -> Params:

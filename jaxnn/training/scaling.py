@@ -1,14 +1,13 @@
 """The change of units between the user's data and the coordinates that the descent sees."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from jaxnn.models import Layer, Model, Params
-
-_CHUNK_VALUES = 1 << 17  # A float64 chunk of this size stays in the processor's cache.
+from jaxnn.training.chunks import row_chunks
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +29,10 @@ class Scaling:
     y_shift: np.ndarray
     y_scale: np.ndarray
     deferred: bool = False
+
+    @cached_property
+    def scales_targets(self) -> bool:
+        return bool(self.y_shift.any() or (self.y_scale != 1).any())
 
     def inputs(self, x: np.ndarray) -> np.ndarray:
         """Scaled inputs, in float64: centring after a cast would lose a small spread."""
@@ -88,11 +91,6 @@ def absorbs_scaling(model: Model) -> bool:
 def times_map(weight: Any, x_map: Any) -> Any:
     """Weights on scaled inputs as weights on the user's inputs. For NumPy or JAX arrays."""
     return weight @ x_map.T if x_map.ndim == 2 else weight * x_map[(None,) * (weight.ndim - 1)]
-
-
-def row_chunks(table: np.ndarray, size: int | None = None) -> Iterator[slice]:
-    size = size or max(_CHUNK_VALUES // max(table.shape[1], 1), 1)
-    return (slice(start, start + size) for start in range(0, len(table), size))
 
 
 def column_means(table: np.ndarray, share: np.ndarray) -> np.ndarray:

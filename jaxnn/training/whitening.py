@@ -6,7 +6,8 @@ the units and correlations of the columns.
 
 import numpy as np
 
-from jaxnn.training.scaling import column_spreads, reciprocal, row_chunks
+from jaxnn.training.chunks import row_chunks
+from jaxnn.training.scaling import column_spreads, reciprocal
 
 SMALL_TABLE = 50_000
 """Below this many values, the last digits of a fit are worth more than its time."""
@@ -51,8 +52,10 @@ def _by_cholesky(
             moment += centred.T @ centred
     moment *= share.max()
     varies = moment.diagonal() > 1e-280
-    if not np.isfinite(moment).all() or (x[:, ~varies] != shift[~varies])[share > 0].any():
+    if not np.isfinite(moment).all():
         return None
+    if not varies.all() and (x[:, ~varies] != shift[~varies])[share > 0].any():
+        return None  # A column so tiny that its squares underflow.
     moment = moment if varies.all() else moment[np.ix_(varies, varies)]
     moment[np.diag_indices_from(moment)] += ridge
     factor = 1 / np.sqrt(moment.diagonal())

@@ -1,0 +1,46 @@
+"""Host work on a large table: in pieces that stay in the cache, on every core."""
+
+import math
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+_CHUNK_VALUES = 1 << 17
+_THREADED_VALUES = 1 << 21  # Below this, starting threads costs more than they save.
+_ALIGNMENT = 64  # XLA's CPU backend uses an array in place if it starts on such a boundary.
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def row_chunks(table: np.ndarray, size: int | None = None) -> list[slice]:
+    size = size or max(_CHUNK_VALUES // max(table.shape[1], 1), 1)
+    return [slice(start, start + size) for start in range(0, len(table), size)]
+
+
+def for_each_chunk(
+    work: Callable[[slice], Any], table: np.ndarray, size: int | None = None
+) -> None:
+    """Call `work` with each chunk's rows. It must set any thread-local state that it needs."""
+    chunks = row_chunks(table, size)
+    threads = min(usable_cores(), len(chunks), 8) if table.size > _THREADED_VALUES else 1
+
+    def run(thread: int) -> None:
+        for rows in chunks[thread * len(chunks) // threads : (thread + 1) * len(chunks) // threads]:
+            work(rows)
+
+    if threads == 1:
+        return run(0)
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(run, range(threads)))
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """Memory that XLA takes over as it is. Its own copy is five times slower than NumPy's."""
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(n_bytes + _ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % _ALIGNMENT)
