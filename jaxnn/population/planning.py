@@ -15,6 +15,7 @@ from jaxnn.training.objective import count_units
 from jaxnn.training.task import Task, count_params, param_shapes
 
 _FULL_VECTORS = 32  # Tiny models need about this many members in a block to run at full speed.
+_WIDEST_ON_ACCELERATOR = 1 << 18
 _LANES = 16
 _ENOUGH_BLOCKS = 8  # To share among cores, and to even out blocks that finish early.
 
@@ -93,7 +94,7 @@ def _widest(tasks: Sequence[Task], n_seeds: int, on_cpu: bool) -> int:
     )
     values = 50 * n_params + rows * (4 * units + 4 + own_x * 2 * task.setup.n_inputs) + 2048
     if not on_cpu:
-        return int(np.clip((1 << 29) // values, 1, 1 << 18))
+        return int(np.clip((1 << 30) // values, 1, _WIDEST_ON_ACCELERATOR))
     # Small steps gain from running side by side, until a block outgrows the cache.
     work = n_params * program.batch_size
     widest = min(256, (1 << 17) // work, (1 << 24) // values)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax.experimental.xla_metadata import set_xla_metadata
 
 from jaxnn.data import Data
+from jaxnn.models.layers import identity
 from jaxnn.training import scalars
 from jaxnn.training.members import Members
 from jaxnn.training.objective import Objective, batch_of
@@ -109,10 +110,11 @@ def _repeat(
 
         return wrap(lambda carry: jax.lax.fori_loop(start, stop, wrap(body), carry))
 
-    scalar_step = _scalar_version(program, members, step, carry) if members.layout.on_cpu else None
+    scalar_step = _scalar_version(program, members, step, carry)
     if scalar_step is None:
-        return loop(step, lambda function: function)(carry)
-    carry = loop(scalar_step, _one_kernel)(members.vmap(scalars.split, 0)(carry))
+        return loop(step, identity)(carry)
+    wrap = _one_kernel if members.layout.on_cpu else identity
+    carry = loop(scalar_step, wrap)(members.vmap(scalars.split, 0)(carry))
     return members.vmap(scalars.join, 0)(carry)
 
 

@@ -20,7 +20,6 @@ from jaxnn.training.members import Members
 from jaxnn.training.program import Clock, Layout, Log, Problem, Program, Report, State
 from jaxnn.training.status import RUNNING
 
-LOG_LENGTH = 512  # A stretch ends when its log is full.
 
 
 class _Carry(NamedTuple):
@@ -69,12 +68,13 @@ def advance(
     """
     members, clock = Members(layout, problems, seeds), Clock(*times)
     per_epoch = program.steps_per_epoch
+    log_length = min(max((1 << 19) // layout.width, 16), 512)  # A full log ends the stretch.
 
     def owes_check(carry: _Carry) -> Any:
         return (carry.checked < 0) & program.exact  # The starting weights are measured too.
 
     def goes_on(carry: _Carry, end: Any) -> jax.Array:
-        has_work = ((carry.step < end) | owes_check(carry)) & (carry.log.size < LOG_LENGTH)
+        has_work = ((carry.step < end) | owes_check(carry)) & (carry.log.size < log_length)
         return has_work & (carry.state.status == RUNNING).any()
 
     def run_window(carry: _Carry) -> _Carry:
@@ -102,8 +102,8 @@ def advance(
 
         return jax.lax.while_loop(partial(goes_on, end=end), run_to_check, carry)
 
-    costs = jnp.zeros((LOG_LENGTH, *state.steps.shape), program.dtype)
-    log = Log(jnp.int32(0), jnp.zeros(LOG_LENGTH, jnp.int32), costs, costs)
+    costs = jnp.zeros((log_length, *state.steps.shape), program.dtype)
+    log = Log(jnp.int32(0), jnp.zeros(log_length, jnp.int32), costs, costs)
     carry = _Carry(clock.step, clock.checked, state, log)
     step, checked, state, log = jax.lax.while_loop(
         partial(goes_on, end=clock.until), run_window, carry

@@ -1,0 +1,45 @@
+"""The manual's examples run, its links lead somewhere, and it shows every public name."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import jaxnn as jn
+from tests.helpers import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.stem)
+def test_examples_run(page, pytester, request):
+    """A block that starts with a file's name is that file; the rest run in turn."""
+    if "import keras" in page.read_text():
+        request.getfixturevalue("keras")
+    pytester.syspathinsert()
+    names = {}
+    for code in examples(page):
+        if file := re.match(r"# (\S+\.py)\n", code):
+            Path(file[1]).parent.mkdir(exist_ok=True)
+            Path(file[1]).write_text(code)
+        else:
+            exec(compile(code, page.name, "exec"), names)
+    if gate := re.search(r"pytest (--jaxnn-gate=\w+)", page.read_text()):
+        result = pytester.runpytest_inprocess(gate[1])
+        result.assert_outcomes(passed=3)
+        result.stdout.fnmatch_lines(["passed: all 1 models and costs*"])
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_to_files(page):
+    targets = re.findall(r"\]\(([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_every_public_name_is_in_the_manual_and_has_a_docstring():
+    words = set(re.findall(r"\w+", " ".join(page.read_text() for page in PAGES)))
+    assert [name for name in jn.__all__ if name not in words or not getattr(jn, name).__doc__] == []
