@@ -1,13 +1,12 @@
 """On an accelerator: float32 accuracy, block widths, the Boolean map, and MLPs beside PyTorch.
 
-    XLA_PYTHON_CLIENT_PREALLOCATE=false python -m benchmarks.gpu
+XLA_PYTHON_CLIENT_PREALLOCATE=false python -m benchmarks.gpu
 """
 
 import time
 from dataclasses import replace
 
 import jax
-import numpy as np
 import optax
 
 import jaxnn as jn
@@ -18,11 +17,16 @@ from jaxnn.population.boolean_map import boolean_map
 
 def accuracy():
     x, y = jobs.mnist("t10k")
-    model, recipe = jn.MLP((128,), "tanh", "softmax"), jn.Recipe(jn.Optimizer(optax.sgd, learning_rate=0.1), steps=20)
-    single, double = (jn.fit(model, jn.Data(x, y), recipe=replace(recipe, dtype=d)) for d in ("float32", "float64"))
+    model, recipe = (
+        jn.MLP((128,), "tanh", "softmax"),
+        jn.Recipe(jn.Optimizer(optax.sgd, learning_rate=0.1), steps=20),
+    )
+    single, double = (
+        jn.fit(model, jn.Data(x, y), recipe=replace(recipe, dtype=d))
+        for d in ("float32", "float64")
+    )
     exact = double.logits(x)
     print(f"float32 logits are within {abs(single.logits(x) - exact).max():.1e} of float64's")
-    print(f"with JAX's default products, {abs(np.asarray(model.logits(single.params, x)) - exact).max():.1e}")
 
 
 def timed_map(epochs):
@@ -36,7 +40,8 @@ def the_map():
     for width in (1 << 14, 1 << 16, default):
         planning._WIDEST_ON_ACCELERATOR = width
         _, short, long = (timed_map(epochs)[0] for epochs in (10, 10, 2010))
-        print(f"blocks of up to {width:,}: {(long - short) / (256_000 * 16_000) * 1e9:.3f} ns per network-step")
+        per_step = (long - short) / (256_000 * 16_000)
+        print(f"blocks of up to {width:,}: {per_step * 1e9:.3f} ns per network-step")
     seconds, shares = timed_map(75_000)
     print(f"the full map: {seconds:.1f} s; XOR to AND {shares[6, 1]}, AND to XOR {shares[1, 6]}")
 
@@ -44,7 +49,14 @@ def the_map():
 def mlps():
     sides = {name: networks.SIDES[name] for name in ("jaxnn", "PyTorch")}
     for hidden, batch_size, epochs in (((128,), 128, 3), ((2048, 2048), 1024, 10)):
-        job = jobs.mlp_job(f"{hidden}, batch {batch_size}, {epochs} epochs", jobs.mnist, hidden, batch_size, epochs, sides=sides)
+        job = jobs.mlp_job(
+            f"{hidden}, batch {batch_size}, {epochs} epochs",
+            jobs.mnist,
+            hidden,
+            batch_size,
+            epochs,
+            sides=sides,
+        )
         print(publish.Row(job, {side: job.time(side) for side in sides}).describe())
 
 

@@ -46,7 +46,7 @@ class Job:
         growth = _peak_megabytes() - before
         later = _median_time(run.call, first)
         if (
-            side.startswith("scikit-learn") and later < 3
+            side.startswith("scikit-learn") and later < 1.5
         ):  # Small products are faster on one thread.
             with threadpool_limits(1):
                 later = min(later, _median_time(run.call, first))
@@ -61,8 +61,8 @@ def _clock(call):
 
 
 def _median_time(call, first):
-    """At least three calls, or one if they are very long, and then as many as fit in a second."""
-    times = [_clock(call)[0] for _ in range(3 if first < 6 else 1)]
+    """At least three calls, or one if they are long, and then as many as fit in a second."""
+    times = [_clock(call)[0] for _ in range(3 if first < 3 else 1)]
     while sum(times) < 1:
         times.append(_clock(call)[0])
     return statistics.median(times)

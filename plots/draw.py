@@ -43,7 +43,11 @@ def classifications():
         100, 2, n_redundant=0, n_clusters_per_class=1, class_sep=0.8, random_state=7
     )
     fits = {
-        "jaxnn": jn.fit(jn.LogisticRegression(), jn.Data(x, y)),
+        "jaxnn": jn.fit(
+            jn.LogisticRegression(),
+            jn.Data(x, y),
+            recipe=descent(0.3, steps=3000, stop=jn.CostChange(1e-5)),
+        ),
         "Keras": tensorflow_fits.easynn_logistic(x, y),
         "scikit-learn (penalised by default)": linear_model.LogisticRegression()
         .fit(x, y)

@@ -23,7 +23,7 @@ def file(content):
 def table(rows, **options):
     return load_dataset(file("\\n".join(rows)), "y", Dialect(), **options)
 
-line, wide = jn.Data([0, 1], [0, 1]), range(30)
+line, header = jn.Data([0, 1], [0, 1]), ",".join(f"x{n}" for n in range(30)) + ",y"
 cases = [
     lambda: jn.fit(jn.MLP((10**5, 10**5)), line),
     lambda: jn.MLP((2,) * 300),
@@ -34,7 +34,7 @@ cases = [
     lambda: LinearRegression().fit(scipy.sparse.eye(10**5), np.ones(10**5)),
     lambda: table([",".join(f"x{n}" for n in range(60_000)) + ",y", "1," * 60_000 + "1"]),
     lambda: table(["x,y", *(f"c{n},{n}.5" for n in range(5000))], categorical=["x"]),
-    lambda: table([",".join(f"x{n}" for n in wide) + ",y", *(f"c{n % 999}," * 30 + f"{n}.5" for n in range(40_000))]),
+    lambda: table([header, *(f"c{n % 999}," * 30 + f"{n}.5" for n in range(40_000))]),
     lambda: parse("2 1000000000 2", one_of=False),
     lambda: jn.io.read_idx(file(struct.pack(">4B2I", 0, 0, 8, 2, 2**20, 2**20))),
     lambda: jn.io.read_uesmann(file(struct.pack("<4I", 1000, 2, 2**20, 2**20))),

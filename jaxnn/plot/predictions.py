@@ -39,7 +39,7 @@ def fitted(fits: Any, x: Any, y: Any, labels: Sequence[str] | None = None) -> Fi
 
 
 def _surfaces(predictors: Any, x: np.ndarray, y: np.ndarray, labels: Sequence[str]) -> Figure:
-    figure, [views] = style.panels(2, size=(5.2, 4.8), subplot_kw={"projection": "3d"})
+    figure, [views] = style.panels(2, size=(4.8, 4.2), subplot_kw={"projection": "3d"})
     across, up = style.span(x[:, 0], 13), style.span(x[:, 1], 13)
     heights = [style.on_grid(predict, across, up)[..., 0] for predict in predictors.values()]
     # Looking along the first surface's level lines shows it as a line.
@@ -56,11 +56,12 @@ def _surfaces(predictors: Any, x: np.ndarray, y: np.ndarray, labels: Sequence[st
             axes.plot_wireframe(*np.meshgrid(across, up), height, **{**look, "linewidth": 0.8})
         axes.set_proj_type("ortho")
         axes.view_init(*angles)
-        axes.set_box_aspect(None, zoom=0.9)
+        axes.set_box_aspect(None, zoom=0.95)
         axes.locator_params(nbins=4)
         axes.set(
             title=title, **{f"{a}label": style.text(t) for a, t in zip("xyz", labels, strict=True)}
         )
+    views[1].set(xticks=[], yticks=[], xlabel="", ylabel="")  # Edge on, these would overlap.
     patches = [Patch(color=colour) for colour, _ in zip(cycle(style.COLOURS), heights)]
     figure.legend(patches, list(predictors), loc="outside lower center", ncols=4, frameon=False)
     return figure
@@ -121,7 +122,7 @@ def predicted_against_actual(fits: Any, x: Any, y: Any, h: Any = None, label: st
 def confusion(fits: Any, x: Any, y: Any, h: Any = None, classes: Any = None) -> Figure:
     """A confusion matrix per fit, with actual classes down and predicted ones across."""
     predictors = style.predictors(fits)
-    figure, [row] = style.panels(len(predictors), size=(4.6, 4.6))
+    figure, [row] = style.panels(len(predictors), size=(4.6, 5))
     for axes, (name, predict) in zip(row, predictors.items(), strict=True):
         predicted = predict(x, *(() if h is None else (h,)))
         counts = metrics.confusion(y, predicted, None if classes is None else len(classes))

@@ -1,6 +1,7 @@
 """Figures of how fits got there: their costs, parameters and success rates."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import cycle
 from typing import Any
 
@@ -33,28 +34,27 @@ def cost_curves(fits: Any) -> Figure:
 
 
 def cost_spread(populations: Any) -> Figure:
-    """Each population's median cost against steps, in bands that hold 50% and 90% of members.
+    """A panel per population: the median cost against steps, in bands of 50% and 90% of members.
 
     A member that has stopped keeps its last cost. Diverged members are left out.
     """
-    figure, [[axes]] = style.panels()
-    legend = {}
-    for (name, runs), look in zip(
-        style.named(populations).items(), style.line_styles(), strict=False
-    ):
+    populations = style.named(populations)
+    figure, [row] = style.panels(len(populations), size=(4.4, 3.8), sharey=True)
+    for axes, (name, runs), colour in zip(row, populations.items(), cycle(style.COLOURS)):
         sound = runs.ensemble().members
         histories = [fit.history for fit in sound[:: -(-len(sound) // _MOST_CURVES)]]
         steps = max((history.steps for history in histories), key=lambda own: own[-1])
         costs = [np.interp(steps, history.steps, history.cost) for history in histories]
         lowest, low, median, high, highest = np.percentile(costs, [5, 25, 50, 75, 95], axis=0)
-        for band in ((lowest, highest), (low, high)):
-            axes.fill_between(steps, *band, color=look["color"], alpha=0.18, linewidth=0)
+        band = partial(axes.fill_between, steps, color=colour, linewidth=0)
+        legend = {
+            "90% of members": band(lowest, highest, alpha=0.15),
+            "50%": band(low, high, alpha=0.35),
+        }
+        [legend["median"]] = axes.plot(steps, median, color=colour, linewidth=2)
         diverged = (runs.status == Status.diverged).sum()
-        [legend[f"{name} ({diverged} diverged)" if diverged else name]] = axes.plot(
-            steps, median, **look
-        )
-    axes.set_title("Median, with the middle 50% and 90% of members")
-    _finish_costs(axes, legend)
+        axes.set_title(f"{name} ({diverged} diverged)" if diverged else name)
+        _finish_costs(axes, legend if axes is row[0] else {})
     return figure
 
 
@@ -63,7 +63,7 @@ def _finish_costs(axes: Any, legend: dict[str, Any]) -> None:
     costs = costs[np.isfinite(costs)]
     if len(costs) and costs.min() > 0 and costs.max() > 20 * costs.min():
         axes.set_yscale("log")
-    axes.xaxis.get_major_locator().set_params(integer=True, nbins=6)
+    axes.xaxis.get_major_locator().set_params(integer=True, nbins=5)
     style.finish(axes, "step", "cost", legend)
 
 
@@ -79,7 +79,7 @@ def share_solved(populations: Any) -> Figure:
         [legend[name]] = axes.step([0, *steps, runs.steps.max()], shares, where="post", **look)
     axes.set_ylim(0, 1.02)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.xaxis.get_major_locator().set_params(integer=True, nbins=6)
+    axes.xaxis.get_major_locator().set_params(integer=True, nbins=5)
     style.finish(axes, "step", "share solved", legend)
     return figure
 

@@ -94,6 +94,7 @@ def _widest(tasks: Sequence[Task], n_seeds: int, on_cpu: bool) -> int:
     )
     values = 50 * n_params + rows * (4 * units + 4 + own_x * 2 * task.setup.n_inputs) + 2048
     if not on_cpu:
+        values += own_x * 64 * task.data.x.size  # These copies are made in the host's memory.
         return int(np.clip((1 << 30) // values, 1, _WIDEST_ON_ACCELERATOR))
     # Small steps gain from running side by side, until a block outgrows the cache.
     work = n_params * program.batch_size

@@ -1,6 +1,7 @@
 """Decides what each column of a table is, and turns it into numbers."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -101,6 +102,18 @@ def ordered(table: TableFile, labels: Collection[str]) -> tuple[str, ...]:
     text = pd.Series(sorted(labels), dtype="str")
     numbers = table.numbers(text)
     return tuple(text if numbers.isna().any() else text[numbers.sort_values(kind="stable").index])
+
+
+def near_twins(name: str, labels: Sequence[str] | None) -> list[str]:
+    """A note on labels that may be one label typed in two ways. Merging them would be a guess."""
+    seen: dict[str, str] = {}
+    for label in labels or ():
+        key = unicodedata.normalize("NFKC", label).casefold().rstrip(".").removesuffix(".0")
+        if seen.setdefault(key, label) != label:
+            return [
+                f"Column {name!r} has both {seen[key]!r} and {label!r}, which count as different."
+            ]
+    return []
 
 
 def looks_like_classes(table: TableFile, target: pd.Series) -> bool:

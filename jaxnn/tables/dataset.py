@@ -133,6 +133,8 @@ def load_dataset(
             inputs.append(columns.learn(table, frame[name].iloc[train], kind == "category"))
         else:
             notes.append(f"Ignored column {name!r}: {kind}. --categorical would keep it.")
+    for name, labels in [(target, classes), *((each.name, each.categories) for each in inputs)]:
+        notes += columns.near_twins(name, labels)
     schema = Schema(target, classes, inputs, modulator, table.names)
     if not schema.inputs:
         raise ValueError(f"{path} has no usable input column besides {target!r}. {' '.join(notes)}")

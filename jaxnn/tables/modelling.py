@@ -108,5 +108,9 @@ def figures(result: Fit, dataset: Dataset) -> dict[str, Figure]:
             named, rows.x, rows.y, rows.h, schema.target
         )
     if isinstance(result.params, Layer):
-        made["coefficients"] = plot.parameters(result, schema.inputs, schema.classes)
+        # In the table's own units the bars could not be compared.
+        (weight, bias), x = result.params, dataset.train.x
+        effects = Layer(weight * x.std(axis=0), bias + weight @ x.mean(axis=0))
+        made["coefficients"] = plot.parameters(effects, schema.inputs, schema.classes)
+        made["coefficients"].suptitle("Effect of one standard deviation; intercept at the means")
     return made

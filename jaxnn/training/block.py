@@ -12,6 +12,7 @@ import numpy as np
 from jaxnn.costs import SquaredError, as_cost
 from jaxnn.data import Data
 from jaxnn.models import Linear, Params
+from jaxnn.models.layers import full_precision
 from jaxnn.training.chunks import aligned_empty, for_each_chunk
 from jaxnn.training.optimizer import trace_call
 from jaxnn.training.order import cycle_of
@@ -40,9 +41,7 @@ class Block(NamedTuple):
 @contextmanager
 def precision(dtype: str) -> Iterator[None]:
     """JAX's settings for work in `dtype`, for this thread and this scope alone."""
-    # Accelerators round float32 products to 10 bits unless told not to. Processors never do,
-    # and asking there only switches off XLA's fast matrix-vector code.
-    products = None if default_device().platform == "cpu" else "highest"
+    products = full_precision(default_device().platform)
     with jax.enable_x64(dtype == "float64"), jax.default_matmul_precision(products):
         yield
 

@@ -21,7 +21,6 @@ from jaxnn.training.program import Clock, Layout, Log, Problem, Program, Report,
 from jaxnn.training.status import RUNNING
 
 
-
 class _Carry(NamedTuple):
     step: jax.Array
     checked: jax.Array

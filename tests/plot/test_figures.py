@@ -95,4 +95,4 @@ def test_populations():
         [224, 1 / 3],
         [500, 1 / 3],
     ]
-    assert legend_of(drawn(plot.cost_spread({"rates": runs}))) == ["rates (1 diverged)"]
+    assert drawn(plot.cost_spread({"rates": runs})).get_title() == "rates (1 diverged)"

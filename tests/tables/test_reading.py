@@ -137,3 +137,7 @@ def test_gaps_and_categories_come_from_training_rows_only(load):
 def test_options_choose_columns(load):
     dataset = load(CLEAN, ignore=["SIZE,colour"], categorical=["weight"])
     assert dataset.schema.inputs == [f"weight = {value}" for value in (30, 40, 50, 65)]
+
+
+def test_labels_that_differ_only_in_case_are_pointed_out(load):
+    assert "both 'Red' and 'red'" in load(CLEAN.replace("red", "Red", 1)).notes[0]
