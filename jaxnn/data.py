@@ -52,12 +52,33 @@ def in_column_order(x: Any, names: tuple[str, ...] | None, name: str = "x") -> A
     return x[[x.columns[given.index(column)] for column in names]]
 
 
+def names_in(data: Data) -> tuple[tuple[str, ...] | None, tuple[str, ...] | None]:
+    """The column names of x, and those of y if it has more than one to mix up."""
+    targets = column_names(data.y)
+    return column_names(data.x), targets if targets and len(targets) > 1 else None
+
+
+def matched(data: Data, inputs: Any, targets: Any, *, name: str = "") -> Data:
+    """`data` with its columns in the order that `names_in` gave for other rows."""
+    x = in_column_order(data.x, inputs, f"{name} x".strip())
+    return Data(x, in_column_order(data.y, targets, f"{name} y".strip()), data.h, data.weight)
+
+
+def is_number_list(node: Any) -> bool:
+    """Whether a list stands for an array, where a pytree would see separate leaves."""
+    return isinstance(node, list) and all(
+        np.isscalar(each) or is_number_list(each) for each in node
+    )
+
+
 def as_numbers(name: str, values: Any) -> np.ndarray:
     """`values` as a real NumPy array, without a copy where it already is one."""
     if np.ma.is_masked(values):
         values = values.astype(np.float64).filled(np.nan)
     try:
         array = np.asarray(values)
+        if array.dtype.kind == "O" and hasattr(values, "isna"):  # pandas's own kind of gap.
+            array = np.where(values.isna(), np.nan, array)
         if array.dtype.kind == "O":
             array = array.astype(np.float64)
     except (TypeError, ValueError) as error:

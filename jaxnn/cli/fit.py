@@ -90,6 +90,12 @@ def fit(
         ("held-out score" if held else "training score", "model", f"baseline ({baseline})"), rows
     )
     _show_details(result, schema, scored)
+    if (
+        schema.classes
+        and not balanced
+        and scores["balanced accuracy"][0] < scores["accuracy"][0] - 0.2
+    ):
+        say("The rarer classes are mostly missed; --balanced gives them equal weight.")
     paths = save_figures(modelling.figures(result, dataset), out)
     say(f"Wrote model.safetensors, {', '.join(path.name for path in paths)} to {out}")
 

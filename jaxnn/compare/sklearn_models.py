@@ -26,12 +26,14 @@ def from_sklearn(estimator: Any) -> tuple[Model, Params]:
     A classifier's outputs are probabilities in the order of `classes_`; with two classes there
     is one output, the probability of the second.
     """
+    if len(fits := getattr(estimator, "fits_", ())) == 1:  # One of jaxnn's own.
+        return fits[0].model, fits[0].params
     is_network = isinstance(estimator, neural_network.MLPClassifier | neural_network.MLPRegressor)
     is_logistic = isinstance(estimator, linear_model.LogisticRegression)
     if not (is_network or is_logistic or isinstance(estimator, _REGRESSIONS)):
         raise ValueError(
-            f"{type(estimator).__name__} is unsupported: from_sklearn takes a linear regression, "
-            "a LogisticRegression or an MLP"
+            f"{type(estimator).__name__} is unsupported: from_sklearn takes one fitted linear "
+            "regression, logistic regression or MLP"
         )
     check_is_fitted(estimator)
     if is_network:

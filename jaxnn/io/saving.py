@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxnn import checks
 from jaxnn.costs import as_cost
-from jaxnn.data import Data, checked, in_column_order
+from jaxnn.data import Data, checked, matched
 from jaxnn.io import container, outcomes
 from jaxnn.io.atomic import PathLike
 from jaxnn.io.settings import Decoder, Encoder
@@ -31,6 +31,7 @@ def save(result: Fit | Population, path: PathLike, *, notes: Any = None) -> None
         description |= {"kind": "fit", "seed": result.seed, "setup": encode(storable(result.setup))}
         arrays = outcomes.to_arrays(result.outcome.members(np.newaxis))
     elif isinstance(result, Population):
+        result.require_members()
         description |= {
             "kind": "population",
             "setups": [encode(storable(setup)) for setup in result.setups],
@@ -83,7 +84,7 @@ def storable(setup: Setup) -> Setup:
     holdout = setup.recipe.holdout
     if holdout is None or not isinstance(rows := holdout.rows, Data):
         return setup
-    rows = checked(replace(rows, x=in_column_order(rows.x, setup.columns)))
+    rows = checked(matched(rows, setup.columns, setup.target_columns))
     full = isinstance(setup.recipe.validation, Validation)
     validation = replace(holdout, rows=rows) if full else rows
     return replace(setup, recipe=replace(setup.recipe, validation=validation))

@@ -111,19 +111,23 @@ class Population:
 
     def summary(self, success: Any = None, confidence: float = 0.95) -> Summary:
         """Statistics over all members. `success` is a mask of your own, in place of `succeeded`."""
-        success = self.succeeded if success is None else np.asarray(success, bool)
-        if success.shape != self.shape:
-            raise ValueError(f"success must have shape {self.shape}, got {success.shape}")
+        success = self.succeeded if success is None else np.asarray(success)
+        if success.shape != self.shape or success.dtype != bool:
+            raise ValueError(
+                f"success must be a mask of shape {self.shape}, got {success.dtype} {success.shape}"
+            )
         seconds = self.seconds_per_step * np.maximum(self.steps, 1).sum(dtype=float)
         return summarise(success.ravel(), self.epochs.ravel(), seconds, confidence)
 
     def best(self) -> Fit:
         """The member of lowest validation cost, or of lowest cost if none was validated."""
         sound = self._sound()
-        validated = ~np.isnan(sound.validation_cost)
-        if validated.any():
-            return sound[validated][sound.validation_cost[validated].argmin()]
-        return sound[sound.cost.argmin()]
+        has_validation = np.array([setup.recipe.validation is not None for setup in self.setups])
+        validated = has_validation[sound.members[:, SETUP]]
+        if validated.any() and not validated.all():
+            raise ValueError("only some members were validated, so they cannot be ranked together")
+        costs = sound.validation_cost if validated.all() else sound.cost
+        return sound[np.nan_to_num(costs, nan=np.inf).argmin()]
 
     def ensemble(self) -> "Ensemble":
         """The average of all members that did not diverge."""
@@ -158,7 +162,12 @@ class Population:
             f"Population(shape={self.shape}{''.join(f', {n} {s}' for s, n in counts.items() if n)})"
         )
 
+    def require_members(self) -> None:
+        if not self.size:
+            raise ValueError("the population has no members: the selection is empty")
+
     def _sound(self) -> "Population":
+        self.require_members()
         sound = self[self.status != Status.diverged]
         if not sound.size:
             raise ValueError("no member is left: all have diverged; try a lower learning rate")
@@ -171,8 +180,7 @@ class Population:
 
     def _alike(self) -> Iterator[tuple[np.ndarray, Setup, Params]]:
         """Sets of members that one call can serve: their flat places, a setup, their weights."""
-        if not self.size:
-            raise ValueError("the population has no members")
+        self.require_members()
         first: dict[Any, int] = {}
         kinds = [
             first.setdefault((id(setup.scaling), setup.columns, setup.flat), number)

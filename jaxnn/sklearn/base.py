@@ -191,5 +191,12 @@ class Classifier(ClassifierMixin, Estimator):
         return compute_sample_weight(self.class_weight, y)
 
 
+def read_only(weights: np.ndarray) -> np.ndarray:
+    """Writing to `coef_` would not change the predictions, so it must fail."""
+    view = weights.view()
+    view.flags.writeable = False
+    return view
+
+
 def _as_array(values: Any) -> Any:
     return None if values is None else np.asarray(values)

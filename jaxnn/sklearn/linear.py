@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from jaxnn import checks, models
 from jaxnn.costs import CrossEntropy, SquaredError
 from jaxnn.data import Data
-from jaxnn.sklearn.base import Classifier, Regressor
+from jaxnn.sklearn.base import Classifier, Regressor, read_only
 from jaxnn.training.defaults import default_recipe
 from jaxnn.training.fitting import announce, fit_quietly
 from jaxnn.training.stopping import GradientNorm
@@ -18,14 +18,25 @@ from jaxnn.training.stopping import GradientNorm
 class LinearRegression(Regressor):
     """Least squares, or ridge regression with `alpha` as in scikit-learn's `Ridge`.
 
+    `copy_X` and `n_jobs` are accepted for scripts that pass them, and are not used.
+
     Attributes:
         coef_: `(inputs,)` if y was flat, and otherwise `(outputs, inputs)`.
         intercept_: A number, or `(outputs,)`.
     """
 
-    def __init__(self, alpha: float = 0.0, *, fit_intercept: bool = True) -> None:
+    def __init__(
+        self,
+        alpha: float = 0.0,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        n_jobs: int | None = None,
+    ) -> None:
         self.alpha = alpha
         self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         cost = SquaredError(checks.number("alpha", self.alpha))
@@ -43,6 +54,7 @@ class LinearRegression(Regressor):
         return self._like_y(self.fits_[0].params.bias)
 
     def _like_y(self, per_output: np.ndarray) -> Any:
+        per_output = read_only(per_output)
         return per_output[0] if self.fits_[0].setup.flat else per_output
 
 
@@ -55,8 +67,9 @@ class LogisticRegression(Classifier):
         tol: The gradient norm to stop at, in whitened coordinates. By default, the optimum.
         max_iter: The most steps. By default, as many as it takes.
         penalty: "l2", or None for none.
-        solver, random_state, n_jobs: Accepted for scripts that pass them. They do not change
-            the optimum, and are not used.
+        l1_ratio: Must be 0.
+        solver, random_state, n_jobs, verbose, warm_start: Accepted for scripts that pass them,
+            and not used. The intercept is never penalised, as it is by "liblinear".
 
     Attributes:
         coef_: `(1, inputs)` for two classes, and otherwise `(classes, inputs)`.
@@ -73,7 +86,10 @@ class LogisticRegression(Classifier):
         tol: float | None = None,
         max_iter: int | None = None,
         penalty: str | None = "l2",
+        l1_ratio: float = 0.0,
         solver: str = "auto",
+        verbose: int = 0,
+        warm_start: bool = False,
         random_state: Any = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -84,12 +100,16 @@ class LogisticRegression(Classifier):
         self.tol = tol
         self.max_iter = max_iter
         self.penalty = penalty
+        self.l1_ratio = l1_ratio
         self.solver = solver
+        self.verbose = verbose
+        self.warm_start = warm_start
         self.random_state = random_state
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         checks.choice("penalty", self.penalty, ("l2", None))
+        checks.choice("l1_ratio", self.l1_ratio, (0, None))
         if self.penalty is None:
             cost = CrossEntropy()
         elif self.alpha is not None:
@@ -116,11 +136,11 @@ class LogisticRegression(Classifier):
 
     @property
     def coef_(self) -> np.ndarray:
-        return np.concatenate([fit.params.weight for fit in self.fits_])
+        return read_only(np.concatenate([fit.params.weight for fit in self.fits_]))
 
     @property
     def intercept_(self) -> np.ndarray:
-        return np.concatenate([fit.params.bias for fit in self.fits_])
+        return read_only(np.concatenate([fit.params.bias for fit in self.fits_]))
 
     @property
     def n_iter_(self) -> np.ndarray:

@@ -13,7 +13,7 @@ from jaxnn.data import Data, checked
 from jaxnn.models import MLP, Layer
 from jaxnn.models.layers import output_for
 from jaxnn.population.fitting import fit_many
-from jaxnn.sklearn.base import Classifier, Estimator, Regressor
+from jaxnn.sklearn.base import Classifier, Estimator, Regressor, read_only
 from jaxnn.sklearn.mlp_recipe import cost_and_recipe
 from jaxnn.training.defaults import ONE_BATCH
 from jaxnn.training.fitting import announce, fit_quietly, resume
@@ -197,11 +197,11 @@ class _Network(Estimator):
 
     @property
     def coefs_(self) -> list[np.ndarray]:
-        return [layer.weight.T for layer in self._first.params]
+        return [read_only(layer.weight.T) for layer in self._first.params]
 
     @property
     def intercepts_(self) -> list[np.ndarray]:
-        return [layer.bias for layer in self._first.params]
+        return [read_only(layer.bias) for layer in self._first.params]
 
     @property
     def loss_(self) -> float:
@@ -246,7 +246,7 @@ class MLPRegressor(Regressor, _Network):
     )
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """One more epoch on these rows. The scaling is that of the first call's rows."""
+        """One more epoch on these rows."""
         continues = self.__sklearn_is_fitted__()
         return self._train(self._rows(X, y, sample_weight, not continues), None, continues, True)
 
@@ -262,7 +262,7 @@ class MLPClassifier(Classifier, _Network):
     )
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
-        """One more epoch on these rows. The first call lists `classes`, and sets the scaling."""
+        """One more epoch on these rows. The first call lists all `classes`."""
         continues = self.__sklearn_is_fitted__()
         if not continues and classes is None:
             raise ValueError("classes must be passed on the first call to partial_fit")

@@ -108,12 +108,27 @@ def near_twins(name: str, labels: Sequence[str] | None) -> list[str]:
     """A note on labels that may be one label typed in two ways. Merging them would be a guess."""
     seen: dict[str, str] = {}
     for label in labels or ():
-        key = unicodedata.normalize("NFKC", label).casefold().rstrip(".").removesuffix(".0")
+        key = _plain_form(label)
         if seen.setdefault(key, label) != label:
             return [
                 f"Column {name!r} has both {seen[key]!r} and {label!r}, which count as different."
             ]
     return []
+
+
+def _plain_form(label: str) -> str:
+    """The same for TRUE and True, or for 1.0 and 1."""
+    return unicodedata.normalize("NFKC", label).casefold().rstrip(".").removesuffix(".0")
+
+
+def _codes(categories: Sequence[str], values: pd.Series) -> np.ndarray:
+    """Each value's category, or the only one that it is another spelling of; else -1."""
+    forms = [_plain_form(category) for category in categories]
+    codes = {category: code for code, category in enumerate(categories)}
+    for value in set(values.dropna().unique()) - set(codes):
+        if forms.count(form := _plain_form(value)) == 1:
+            codes[value] = forms.index(form)
+    return values.map(codes).fillna(-1).to_numpy(np.int64)
 
 
 def looks_like_classes(table: TableFile, target: pd.Series) -> bool:
@@ -153,7 +168,7 @@ def encode(
         if column.categories is None:
             x[:, at] = np.nan_to_num(strict_numbers(table, values), nan=float(column.fill))
         elif column.categories:
-            codes = pd.Index(column.categories).get_indexer(values)
+            codes = _codes(column.categories, values)
             if len(unseen := values[(codes < 0) & values.notna()]):
                 notes.append(
                     f"{len(unseen)} values of {column.name!r}, such as {unseen.iloc[0]!r}, "
@@ -164,7 +179,5 @@ def encode(
         at += len(column.inputs)
     if total := sum(gaps.values()):
         places = ", ".join(f"{name} {count}" for name, count in gaps.items() if count)
-        notes.append(
-            f"Filled {total} gaps from the training rows' median or commonest value ({places})."
-        )
+        notes.append(f"Filled {total} gaps (empty, NA or ?) from the training rows: {places}.")
     return x, notes

@@ -46,7 +46,7 @@ class Schema:
         except (TypeError, KeyError):
             raise ValueError(
                 f"{path} names no table columns: it was not written by `jaxnn fit`. "
-                "Load it in Python with jaxnn.load."
+                "Load it in Python, with jaxnn.load or jaxnn.sklearn.load."
             ) from None
 
     def read(self, path: Path, dialect: Dialect) -> tuple[np.ndarray, np.ndarray | None, list[str]]:
@@ -65,6 +65,11 @@ class Schema:
         ]
         frame = table.read(text)[list(found)].set_axis(list(found.values()), axis=1)
         x, notes = columns.encode(table, frame, self.columns)
+        if len(empty := pd.RangeIndex(frame.index[0], frame.index[-1]).difference(frame.index)):
+            notes.append(
+                f"Skipped {len(empty)} empty rows, the first on line {empty[0]}. "
+                "To have such a row predicted, write NA in it."
+            )
         return x, _modulator(table, frame, self.modulator), table.notes + notes
 
     def _name_by_position(self, table: TableFile) -> None:

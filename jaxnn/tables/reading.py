@@ -136,7 +136,7 @@ def open_table(path: Path, dialect: Dialect, expected: Sequence[str] = ()) -> Ta
         header = any(cell.casefold() in names for cell in rows[0]) or not _starts_with_data(rows)
     body = rows[header:]
     if not body:
-        raise ValueError(f"{path} has a header and no rows")
+        raise ValueError(f"{path} has a header and no rows; if that row is data, pass --no-header")
     width = _filled(rows[0]) if header else max(map(_filled, rows))
     if width > MAX_COLUMNS:
         raise ValueError(f"{path} has {width:,} columns; the limit is {MAX_COLUMNS:,}")
@@ -215,7 +215,8 @@ def _refuse_title(path: Path, numbered: list[tuple[int, list[str]]], dialect: Di
     start = next(at for at, row in numbered if _filled(row) >= usual)
     raise ValueError(
         f"{path}, line {line + 1}: {first[0][:40]!r} has {_filled(first)} of the usual "
-        f"{usual} fields. If a title, pass --skip-rows {start}; if the header, name all columns."
+        f"{usual} fields. If a title, pass --skip-rows {start}; if the header, name all columns "
+        "or set --separator."
     )
 
 

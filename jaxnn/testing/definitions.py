@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxnn.costs import Cost, weights_of
-from jaxnn.data import Data, as_columns
+from jaxnn.data import Data, as_columns, is_number_list
 from jaxnn.models import MLP, Layer, Model, Params, outputs_of
 from jaxnn.testing.differences import assert_close
 from jaxnn.testing.subjects import POINTS, Sampler, default_output, is_model, passed
@@ -53,11 +53,8 @@ def _evaluate(subject: Any, case: Case) -> Any:
     def array(values: Any) -> Any:
         return None if values is None else jax.numpy.asarray(np.asarray(values, np.float64))
 
-    def is_array(node: Any) -> bool:  # A list of numbers is an array; a list of layers is not.
-        return isinstance(node, list) and all(np.isscalar(n) or is_array(n) for n in node)
-
     x, y, h, weight = map(array, (case.x, case.y, case.h, case.weight))
-    x, params = as_columns(x), jax.tree.map(array, case.params, is_leaf=is_array)
+    x, params = as_columns(x), jax.tree.map(array, case.params, is_leaf=is_number_list)
     if is_model(subject):
         return outputs_of(subject, params, x, h)
     model = case.model

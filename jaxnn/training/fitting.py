@@ -10,7 +10,7 @@ import numpy as np
 from jaxnn import checks
 from jaxnn.costs import CostLike
 from jaxnn.data import Data
-from jaxnn.models import Model, Params
+from jaxnn.models import Linear, Model, Params
 from jaxnn.training import driver, loop
 from jaxnn.training.block import Block, assemble, precision
 from jaxnn.training.checking import search_keeps_gradient
@@ -82,35 +82,53 @@ def resume(
     recipe: Recipe | None = None,
     progress: bool | None = None,
 ) -> Fit:
-    """Continue `fit` for more `steps` or `epochs`; by default, for what its recipe has left.
+    """Continue `fit` for more `steps` or `epochs`.
 
-    On the same data the result is exactly that of one longer run. On other rows the weights,
-    the scaling and the optimizer's moments carry over, while the best so far starts afresh.
-    A new `cost` or `recipe` may change the numbers, such as the rate, but not the kind of
-    optimizer; the scaling and the dtype stay.
+    Without either it runs a new `recipe`'s budget, or else what the fit's own has left. On the
+    same data the result is exactly that of one longer run. On other rows the weights and the
+    optimizer's moments carry over, while the best so far starts afresh. A new `recipe` may change
+    numbers such as the rate, but not the kind of optimizer, `scale` or `dtype`.
     """
     checks.instance("fit", fit, Fit)
     if fit.status == Status.diverged:
         raise ValueError("fit has diverged and cannot be resumed; start again at a lower rate")
-    before = fit.setup
-    extends = steps is not None or epochs is not None
-    recipe = recipe or before.recipe
-    checks.instance("recipe", recipe, Recipe)
-    recipe = replace(recipe, scale=before.recipe.scale, dtype=before.recipe.dtype)
-    recipe = replace(recipe, steps=steps, epochs=epochs) if extends else recipe
-    task = prepare(before.model, data, cost or before.cost, recipe, earlier=before)
-    total = fit.steps + task.total_steps if extends else max(task.total_steps, fit.steps)
-    checks.count("the number of steps", total, least=0, most=checks.INT32_MAX // 2)
+    before, cost = fit.setup, cost or fit.setup.cost
+    is_budget_new = not (steps is None and epochs is None and recipe is None)
+    recipe = before.recipe if recipe is None else _compatible(recipe, before)
+    if steps is not None or epochs is not None:
+        recipe = replace(recipe, steps=steps, epochs=epochs)
+    task = prepare(before.model, data, cost, recipe, earlier=before)
     same_problem = _problem_of(task.setup) == _problem_of(before)
-    setup = replace(
-        task.setup,
-        recipe=replace(recipe, steps=total, epochs=None),
-        origin=before.origin if same_problem else fit.steps,
-    )
+    total = task.total_steps + fit.steps * is_budget_new
+    if total <= fit.steps and not is_budget_new:
+        raise ValueError(
+            f"the recipe's {fit.steps} steps are done; pass steps= or epochs= for more"
+        )
+    checks.count("the number of steps", total, least=0, most=checks.INT32_MAX // 2)
+    if not same_problem and before.scaling is not None and isinstance(before.model, Linear):
+        # Whitening is particular to the rows, and drops the directions in which they were flat.
+        task = prepare(before.model, data, cost, recipe, fit.params, replace(before, scaling=None))
+
+    origin = before.origin if same_problem else fit.steps
+    setup = replace(task.setup, recipe=replace(recipe, steps=total, epochs=None), origin=origin)
     task = replace(task, setup=setup, total_steps=total)
     block = assemble([task]).with_seeds([fit.seed])
     outcome = _run(task, block, _restart(fit, block, same_problem), progress)
     return announce(Fit(setup, fit.seed, _after(fit.outcome, outcome, task.held is not None)))
+
+
+def _compatible(recipe: Recipe, before: Setup) -> Recipe:
+    checks.instance("recipe", recipe, Recipe)
+
+    def fixed(own: Recipe) -> tuple[Any, ...]:
+        return getattr(own.optimizer, "factory", None), own.scale, own.dtype or before.dtype
+
+    if fixed(recipe) != fixed(before.recipe):
+        raise ValueError(
+            f"recipe must keep the same kind of optimizer, scale={before.recipe.scale} and "
+            f"{before.dtype}; to change them, fit again with init=fit.params"
+        )
+    return replace(recipe, dtype=before.recipe.dtype)
 
 
 def _problem_of(setup: Setup) -> tuple[Any, ...]:
@@ -128,8 +146,11 @@ def _run(task: Task, block: Block, begin: Start | None, progress: bool | None) -
 
 def _restart(fit: Fit, block: Block, same_problem: bool) -> Start:
     """The saved state, in the structure that the optimizer gives it."""
+    rescaled = block.init is not None
     with precision(block.program.dtype):
-        fresh: State = loop.start(*block[:4], fit.outcome.report.params)
+        fresh: State = loop.start(*block[:4], block.init if rescaled else fit.outcome.report.params)
+    if rescaled:
+        return Start(fresh._replace(steps=np.int32(fit.steps)), fit.steps, -1)
     saved = _unflattened(fresh, fit)
     if not same_problem:
         # A line search's memory is of the old cost.

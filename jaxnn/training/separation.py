@@ -10,8 +10,8 @@ import numpy as np
 
 from jaxnn.costs import CrossEntropy
 from jaxnn.models import Layer, LogisticRegression
+from jaxnn.training.column_stats import column_means
 from jaxnn.training.driver import Outcome
-from jaxnn.training.scaling import column_means
 from jaxnn.training.status import Status
 from jaxnn.training.task import Task
 from jaxnn.training.whitening import whitening_map

@@ -9,9 +9,9 @@ import jax
 import numpy as np
 
 from jaxnn import checks
-from jaxnn.costs import CostLike, SquaredError, as_cost, default_cost, weights_of
-from jaxnn.data import Data, checked, column_names, in_column_order
-from jaxnn.models import Linear, Model, Params, output_kind, outputs_of
+from jaxnn.costs import CostLike, as_cost, default_cost, weights_of
+from jaxnn.data import Data, checked, is_number_list, matched, names_in
+from jaxnn.models import Linear, Model, Params, outputs_of
 from jaxnn.models.protocol import require_matching_h
 from jaxnn.training import targets
 from jaxnn.training.defaults import recipe_for
@@ -21,17 +21,12 @@ from jaxnn.training.recipe import Recipe
 from jaxnn.training.scaling import (
     Scaling,
     absorbs_scaling,
-    column_means,
-    column_spreads,
-    reciprocal,
-    with_ranges_of_flags,
 )
+from jaxnn.training.standardising import choose_scaling, widened
 from jaxnn.training.stopping import CostChange, GradientNorm
 from jaxnn.training.validation import split_rows
-from jaxnn.training.whitening import whitening_map
 
 MAX_PARAMETERS = 200_000_000
-_MOST_WHITENED = 1024  # Beyond this rank, whitening costs a logistic fit more than it saves.
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +41,8 @@ class Setup:
     n_inputs: int
     n_outputs: int
     flat: bool  # Whether y was flat.
-    columns: tuple[str, ...] | None
+    columns: tuple[str, ...] | None  # The names in x, and in y if it has several.
+    target_columns: tuple[str, ...] | None
     fingerprint: int  # Of the data, to tell whether a resumed fit is on the same rows.
     steps_per_epoch: int
     interval: int  # Steps from one check to the next.
@@ -89,7 +85,7 @@ def prepare(
     """
     _require_model(model)
     checks.instance("data", data, Data)
-    columns = earlier.columns if earlier else column_names(data.x)
+    columns = (earlier.columns, earlier.target_columns) if earlier else names_in(data)
     rows = _checked_rows(model, data, columns, earlier.n_inputs if earlier else None)
     n_inputs = rows.x.shape[1]
     cost = default_cost(model) if cost is None else cost
@@ -106,8 +102,10 @@ def prepare(
     train_rows, held, held_rows = _hold_out(model, cost, recipe, rows, columns, n_outputs, stride)
     train = rows if train_rows is None else rows.take(train_rows)
     scaling = earlier.scaling if earlier else None
-    if recipe.scale and not earlier:
-        scaling = _scaling(model, cost, train, n_outputs, recipe.scale == "all")
+    if scaling is not None and not isinstance(model, Linear):
+        scaling = widened(scaling, train)
+    if recipe.scale and scaling is None:
+        scaling = choose_scaling(model, cost, train, n_outputs, recipe.scale == "all")
         if init is not None and absorbs_scaling(model):
             init = scaling.from_user(model, init)
 
@@ -123,7 +121,7 @@ def prepare(
 
     dtype = recipe.dtype or ("float64" if isinstance(model, Linear) else "float32")
     flat = earlier.flat if earlier else np.ndim(data.y) == 1
-    shape = (n_inputs, n_outputs, flat, columns)
+    shape = (n_inputs, n_outputs, flat, *columns)
     setup = Setup(
         model, cost, recipe, scaling, dtype, *shape, _fingerprint(rows, held), per_epoch, interval
     )
@@ -181,27 +179,24 @@ def _require_fit_to_train(model: Model, cost: CostLike, n_inputs: int, n_outputs
 def _checked_rows(
     model: Model, data: Data, columns: Any, n_inputs: int | None, name: str = ""
 ) -> Data:
-    x_name = f"{name} x".strip()
-    rows = checked(
-        Data(in_column_order(data.x, columns, x_name), data.y, data.h, data.weight), name
-    )
+    rows = checked(matched(data, *columns, name=name), name)
     require_matching_h(model, rows.h)
     if n_inputs is not None and rows.x.shape[1] != n_inputs:
-        raise ValueError(f"{x_name} must have {n_inputs} columns, got {rows.x.shape[1]}")
+        raise ValueError(f"{name} x must have {n_inputs} columns, got {rows.x.shape[1]}".strip())
     return rows
 
 
 def _checked_init(model: Model, init: Params, rows: Data) -> tuple[Params, int]:
     """`init` in the model's own structure, and the number of outputs that it has."""
     try:
-        leaves = [np.asarray(leaf, np.float64) for leaf in jax.tree.leaves(init)]
+        leaves = [np.asarray(leaf, np.float64) for leaf in jax.tree.leaves(init, is_number_list)]
         structure = jax.tree.structure(param_shapes(model, rows.x.shape[1], rows.y.shape[1]))
         params = jax.tree.unflatten(structure, leaves)
         h = None if rows.h is None else np.zeros(1)
         outputs = jax.eval_shape(
             lambda p: outputs_of(model, p, np.zeros_like(rows.x[:1]), h), params
         )
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, IndexError) as error:
         raise ValueError(
             f"init must be parameters of {model!r} for {rows.x.shape[1]} inputs, as model.init "
             f"and fit.params give them (jaxnn.resume continues a Fit): {error}"
@@ -255,36 +250,6 @@ def _needs_exact_cost(recipe: Recipe) -> bool:
     if any(isinstance(rule, CostChange | GradientNorm) for rule in recipe.rules):
         return True
     return recipe.validation is None and recipe.keeps_best
-
-
-def _scaling(
-    model: Model, cost: CostLike, train: Data, n_outputs: int, all_targets: bool
-) -> Scaling:
-    """Whitening for a regression, and standard scores for any other model."""
-    x, linear = train.x, isinstance(model, Linear)
-    weight = np.ones(len(x)) if train.weight is None else train.weight
-    share = weight / weight.sum()
-    centred = getattr(model, "intercept", True)
-    x_shift = column_means(x, share) if centred else np.zeros(x.shape[1])
-    curvature = targets.starting_curvature(model, n_outputs)
-    ridge = as_cost(cost).l2 / weight.sum() / curvature if linear else 0.0
-    least_squares = isinstance(cost, SquaredError) and output_kind(model, n_outputs) == "linear"
-
-    if linear and (least_squares or min(x.shape) <= _MOST_WHITENED):
-        x_map, deferred = whitening_map(x, x_shift, share, ridge)
-    else:
-        spread = column_spreads(x, x_shift, share)
-        spread = spread if linear else with_ranges_of_flags(spread, x, x_shift, share)
-        x_map, deferred = reciprocal(np.hypot(spread, np.sqrt(ridge))) * (spread > 0), False
-
-    y_shift, y_scale = np.zeros(n_outputs), np.ones(n_outputs)
-    if least_squares or (all_targets and output_kind(model, n_outputs) == "linear"):
-        y_shift = column_means(train.y, share) if centred else y_shift
-        spread = column_spreads(train.y, y_shift, share)
-        # A regression solves each output apart, so one common scale keeps its cost meaningful.
-        spread = np.full(n_outputs, spread.max()) if linear else spread
-        y_scale = np.where(spread > 0, spread, 1.0)
-    return Scaling(x_shift, x_map, y_shift, y_scale, deferred)
 
 
 def _fingerprint(*tables: Data | None) -> int:

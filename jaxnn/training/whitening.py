@@ -7,7 +7,7 @@ the units and correlations of the columns.
 import numpy as np
 
 from jaxnn.training.chunks import row_chunks
-from jaxnn.training.scaling import column_spreads, reciprocal
+from jaxnn.training.column_stats import column_spreads, reciprocal
 
 SMALL_TABLE = 50_000
 """Below this many values, the last digits of a fit are worth more than its time."""

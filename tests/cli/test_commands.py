@@ -86,10 +86,10 @@ def test_every_row_is_predicted_even_with_gaps_or_new_categories(jaxnn):
         "x,shop,y\n" + "".join(f"{n},{'ab'[n % 2]},{n + n % 2 * 10}.5\n" for n in range(9))
     )
     jaxnn("fit", "train.csv", "--target", "y", "--holdout", 0)
-    Path("new.csv").write_text("shop,x\nb,1\nNA,NA\nc,2\n")
+    Path("new.csv").write_text("shop,x\nB,1\nNA,NA\n,\nc,2\n")
     _, out, err = jaxnn("predict", MODEL, "new.csv")
     assert [float(row["prediction"]) for row in read_csv(out)] == pytest.approx([11.5, 4.5, 2.5])
-    assert "'c'" in err and "Filled 2 gaps" in err
+    assert "'c'" in err and "Filled 2 gaps" in err and "line 4" in err
 
 
 def test_a_modulated_network_from_a_table(jaxnn):

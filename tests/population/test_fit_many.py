@@ -136,3 +136,12 @@ def test_tveters_figures():
         stats.binomtest(5, 8).proportion_ci(method="wilson")
     )
     assert "seconds per failure: 5" in str(summarise(np.zeros(2, bool), np.ones(2), seconds=10))
+
+
+def test_what_cannot_be_ranked_or_counted_is_refused(sweep):
+    with pytest.raises(ValueError, match="only some members were validated"):
+        sweep.best()
+    with pytest.raises(ValueError, match="selection is empty"):
+        sweep[sweep.succeeded].best()
+    with pytest.raises(ValueError, match="must be a mask"):
+        sweep.summary(success=sweep.cost)

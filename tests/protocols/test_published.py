@@ -79,15 +79,21 @@ def test_proben1_cross_validated_error_is_no_higher_than_scaled_scikit_learns(da
 @pytest.mark.parametrize("name", ["wine", "diabetes", "building1"])
 def test_regressor_is_no_worse_than_scaled_scikit_learn(data_folder, name):
     if name == "building1":
-        x, y, test_x, test_y = proben1(data_folder, name)
+        splits = [proben1(data_folder, name)] * 3
     else:
         wine = pd.read_csv(data_folder / "tables" / "winequality-red.csv", sep=";").to_numpy()
         table = (wine[:, :-1], wine[:, -1]) if name == "wine" else load_diabetes(return_X_y=True)
-        x, test_x, y, test_y = train_test_split(*table, random_state=0)
+        # One split of wine moves either error by 5%, far more than the gap between them.
+        parts = (train_test_split(*table, random_state=seed) for seed in range(10))
+        splits = [(x, y, test_x, test_y) for x, test_x, y, test_y in parts]
 
     def error(make):
+        fits = (make(seed).fit(x, y) for seed, (x, y, _, _) in enumerate(splits))
         return np.mean(
-            [jn.metrics.mse(test_y, make(s).fit(x, y).predict(test_x)) for s in range(3)]
+            [
+                jn.metrics.mse(y, fit.predict(x))
+                for fit, (_, _, x, y) in zip(fits, splits, strict=True)
+            ]
         )
 
     def scaled(seed):

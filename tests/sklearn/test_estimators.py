@@ -165,3 +165,12 @@ class Absolute(jn.Cost):
 def test_the_regressor_needs_no_scaling(settings):
     y = np.column_stack([X.d * 1e4 + 1e6, X.c * 1e-3])
     assert network(MLPRegressor, **settings).fit(X * 1e5, y).score(X * 1e5, y) > 0.95
+
+
+def test_partial_fit_outgrows_the_scaling_of_its_first_rows():
+    x = np.random.default_rng(0).normal(size=(200, 2))
+    x[:10, 0] *= 1e-4
+    y, streamed = 200 * x[:, 0] + x[:, 1] + 5, network(MLPRegressor, learning_rate_init=0.01)
+    for rows in np.tile(np.arange(200).reshape(20, 10), (10, 1)):
+        streamed.partial_fit(x[rows], y[rows])
+    assert streamed.score(x, y) > 0.95

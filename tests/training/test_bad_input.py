@@ -2,6 +2,7 @@
 
 import numpy as np
 import optax
+import pandas as pd
 import pytest
 
 import jaxnn as jn
@@ -19,6 +20,9 @@ CASES = {
     "x must be finite, got NaN at row 1, column 2": fit(x=[[0, 0, 0], [0, 0, np.nan], [0, 0, 0]]),
     "y must be finite, got -inf at row 2": fit(y=[0, 1, -np.inf]),
     "x must be finite, got NaN at row 1": fit(x=np.ma.masked_equal([0, 1, 2], 1)),
+    "x must be finite, got NaN at row 2, column 1": fit(
+        x=pd.DataFrame({"a": 0.5, "b": [1, 2, None]}).convert_dtypes()
+    ),
     "x has no rows": fit(x=np.empty((0, 2)), y=[]),
     "x has 3 rows but y has 2": fit(y=[0, 1]),
     "y must hold real numbers": fit(y=["a", "b", "a"]),

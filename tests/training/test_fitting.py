@@ -271,3 +271,9 @@ def test_progress_shows_only_where_it_is_watched(monkeypatch, terminal, show, sh
     monkeypatch.setattr(progress, "_DELAY_SECONDS", 0)
     jn.fit(LINEAR, LINE, recipe=jn.Recipe(sgd(0.1), steps=2000), progress=show)
     assert ("Fitting LinearRegression" in stream.getvalue()) == shown
+
+
+def test_target_columns_of_validation_rows_are_matched_by_name():
+    y = pd.DataFrame({"u": LINE.y, "v": -LINE.y})
+    recipe = jn.Recipe(sgd(0.1), steps=600, validation=jn.Data(LINE.x, y[["v", "u"]]))
+    assert jn.fit(LINEAR, jn.Data(LINE.x, y), recipe=recipe).validation_cost < 1e-9

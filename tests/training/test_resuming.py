@@ -121,3 +121,26 @@ def test_the_history_of_ten_million_steps_stays_small():
     history = jn.fit(jn.LinearRegression(), LINE, recipe=recipe).history
     assert len(history) < 13_000
     assert history.steps[:2048].tolist() == list(range(5, 5 * 2049, 5))
+
+
+def test_a_column_that_was_constant_in_the_first_rows_is_learned_from_later_ones():
+    flat = jn.Data(np.ones(5), LINE.y)
+    line = jn.resume(jn.fit(jn.LinearRegression(), flat), LINE)
+    assert (line.status, line.params.weight[0, 0]) == ("converged", pytest.approx(2))
+    network = jn.fit(jn.MLP(), flat, recipe=jn.Recipe(adam(), steps=1, scale=True))
+    np.testing.assert_allclose(
+        jn.resume(network, LINE, steps=999).predict(LINE.x), LINE.y, atol=0.1
+    )
+
+
+def test_resuming_never_silently_does_nothing():
+    start = jn.Layer([[1.0]], [0.0])
+    done = jn.fit(
+        jn.LinearRegression(), LINE, recipe=jn.Recipe(sgd(0.1, momentum=0.5), steps=3), init=start
+    )
+    assert jn.resume(done, LINE, recipe=replace(done.recipe, steps=2)).steps == 5
+    with pytest.raises(ValueError, match="3 steps are done"):
+        jn.resume(done, LINE)
+    for change in ({"optimizer": jn.Optimizer(optax.rmsprop, learning_rate=0.1)}, {"scale": True}):
+        with pytest.raises(ValueError, match=r"init=fit\.params"):
+            jn.resume(done, LINE, recipe=replace(done.recipe, **change))
