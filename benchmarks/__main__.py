@@ -49,4 +49,5 @@ def main():
         publish.write(options.suite, rows)
 
 
-main()
+if __name__ == "__main__":
+    main()

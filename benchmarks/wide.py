@@ -58,7 +58,11 @@ def loading(members):
     import jaxnn as jn
 
     folder, data = tempfile.TemporaryDirectory(), jn.datasets.boolean("xor")
-    jn.save(jn.fit_many(jn.MLP((4,)), data, seeds=range(members)), Path(folder.name, "runs"))
+    recipe = jn.Recipe(jn.default_recipe(jn.MLP((4,)), data).optimizer, steps=10)
+    jn.save(
+        jn.fit_many(jn.MLP((4,)), data, recipe=recipe, seeds=range(members)),
+        Path(folder.name, "runs"),
+    )
     return Run(lambda: jn.load(Path(folder.name, "runs")), lambda runs: runs.size)
 
 
@@ -143,7 +147,6 @@ JOBS |= {
         "Multinomial on MNIST's test images",
         lambda: (np.float64((d := mnist("t10k"))[0]), d[1]),
         "newton-cg",
-        "lbfgs",
     ),
     "features-logistic": logistic_job(
         "Logistic, 4,000 × 5,000", partial(regressions.table, 4000, 5000), "newton-cg", "lbfgs"

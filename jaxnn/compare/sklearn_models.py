@@ -26,7 +26,7 @@ def from_sklearn(estimator: Any) -> tuple[Model, Params]:
     A classifier's outputs are probabilities in the order of `classes_`; with two classes there
     is one output, the probability of the second.
     """
-    if len(fits := getattr(estimator, "fits_", ())) == 1:  # One of jaxnn's own.
+    if len(fits := getattr(estimator, "fits_", [])) == 1:  # One of jaxnn's own.
         return fits[0].model, fits[0].params
     is_network = isinstance(estimator, neural_network.MLPClassifier | neural_network.MLPRegressor)
     is_logistic = isinstance(estimator, linear_model.LogisticRegression)

@@ -90,13 +90,11 @@ class Estimator(BaseEstimator):
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         x = self._inputs(X)
-        first, *rest = self.fits_
-        outputs = getattr(first, method)(x)
-        return (
-            self._combine([outputs, *(getattr(fit, method)(x) for fit in rest)])
-            if rest
-            else outputs
-        )
+        # As in scikit-learn, float64 rows are predicted in float64. In float32, a row's result
+        # would depend in its last digit on how many others came with it.
+        dtype = "float64" if x.dtype == np.float64 else None
+        outputs = [getattr(fit, method)(x, dtype=dtype) for fit in self.fits_]
+        return outputs[0] if len(outputs) == 1 else self._combine(outputs)
 
     def _combine(self, outputs: list[np.ndarray]) -> np.ndarray:
         return np.mean(outputs, axis=0)
@@ -134,8 +132,8 @@ class Classifier(ClassifierMixin, Estimator):
         return np.stack([1 - outputs, outputs], axis=1) if outputs.ndim == 1 else outputs
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
-        chances = self.predict_proba(X)
-        return np.log(np.maximum(chances, np.finfo(chances.dtype).tiny))
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
 
     def predict(self, X: Any) -> np.ndarray:
         """Labels `(rows,)`; zeros and ones `(rows, labels)` if multi-label."""
@@ -165,14 +163,14 @@ class Classifier(ClassifierMixin, Estimator):
             self._learn_classes(
                 np.arange(y.shape[1]) if multilabel else y if classes is None else classes
             )
+        if not multilabel and len(unknown := y[~np.isin(y, self.classes_)]):
+            raise ValueError(
+                f"y has the label {unknown[0]!r}, which is not in {self.classes_.tolist()}"
+            )
         if self.class_weight is not None:
             weight = self._class_weights(y, weight) * (1.0 if weight is None else weight)
         if multilabel:
             return Data(x, y.astype(np.float32), None, weight)
-        if len(unknown := y[~np.isin(y, self.classes_)]):
-            raise ValueError(
-                f"y has the label {unknown[0]!r}, which is not in {self.classes_.tolist()}"
-            )
         return Data(x, np.searchsorted(self.classes_, y), None, weight)
 
     def _learn_classes(self, labels: Any) -> None:
@@ -188,6 +186,15 @@ class Classifier(ClassifierMixin, Estimator):
             return (totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1))[
                 codes
             ]
+        if y.ndim == 1 and isinstance(self.class_weight, dict):
+            # Not through scikit-learn, which before 1.10 reads the label "007" as the number 7.
+            labels = self.classes_.tolist()
+            if (unknown := set(self.class_weight) - set(labels)) and set(labels) - set(
+                self.class_weight
+            ):
+                raise ValueError(f"class_weight names {unknown.pop()!r}, which is not in {labels}")
+            by_class = np.array([self.class_weight.get(label, 1.0) for label in labels])
+            return by_class[np.searchsorted(self.classes_, y)]
         return compute_sample_weight(self.class_weight, y)
 
 

@@ -1,12 +1,13 @@
 """A fitted model."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
 import jax
 import numpy as np
 
+from jaxnn import checks
 from jaxnn.costs import CostLike
 from jaxnn.models import Layer, LogisticRegression, Model, Params
 from jaxnn.training import prediction
@@ -117,21 +118,24 @@ class Fit:
             None if self.recipe.validation is None else held_out,
         )
 
-    def predict(self, x: Any, h: Any = None) -> np.ndarray:
+    def predict(self, x: Any, h: Any = None, *, dtype: str | None = None) -> np.ndarray:
         """Outputs `(rows, outputs)`, or `(rows,)` if y was flat and there is one output.
 
         Classifiers give probabilities. A DataFrame's columns are matched by name.
+        `dtype="float64"` works out a float32 fit's outputs in float64.
         """
-        return prediction.like_targets(self.setup, self._outputs(x, h, "apply"))
+        return prediction.like_targets(self.setup, self._outputs(x, h, "apply", dtype))
 
-    def logits(self, x: Any, h: Any = None) -> np.ndarray:
+    def logits(self, x: Any, h: Any = None, *, dtype: str | None = None) -> np.ndarray:
         """What `predict` gives before its sigmoid or softmax."""
-        return prediction.like_targets(self.setup, self._outputs(x, h, "logits"))
+        return prediction.like_targets(self.setup, self._outputs(x, h, "logits", dtype))
 
-    def _outputs(self, x: Any, h: Any, method: str) -> np.ndarray:
+    def _outputs(self, x: Any, h: Any, method: str, dtype: str | None) -> np.ndarray:
         setup = self.setup
+        checks.choice("dtype", dtype, (None, setup.dtype, "float64"))
         if type(setup.model) in prediction.REGRESSIONS and setup.dtype == "float64":
             return prediction.predict_regression(setup, self._layer, x, h, method)
+        setup = setup if dtype is None else replace(setup, dtype=dtype)
         inputs = prediction.checked_inputs(setup, x, h)
         return prediction.predict(setup, self._on_device, *inputs, method=method)
 

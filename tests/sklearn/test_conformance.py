@@ -1,7 +1,16 @@
+import jax
 import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from jaxnn.sklearn import LinearRegression, LogisticRegression, MLPClassifier, MLPRegressor
+
+
+@pytest.fixture(autouse=True)
+def quick_compilation():
+    """The checks fit tiny tables of some 150 shapes, so nearly all their time is compilation."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -35,7 +35,7 @@ def test_linear_regression_matches_scikit_learn(y):
     assert_close(ours.predict(X[["a", "b"]]), theirs.predict(X[["a", "b"]]))
 
 
-@pytest.mark.parametrize("class_weight", ["balanced", {"007": 3.0}])
+@pytest.mark.parametrize("class_weight", ["balanced", {"setosa": 3.0}])
 def test_logistic_regression_matches_scikit_learn_with_weights(class_weight):
     weight = np.arange(150) % 4
     ours = LogisticRegression(class_weight=class_weight).fit(X, NAMES, weight)
@@ -92,7 +92,8 @@ def test_text_labels_with_validation_class_weights_and_an_ensemble_save_and_load
     assert_same(loaded.predict_proba(X), fitted.predict_proba(X))
     assert set(loaded.predict(X)) == set(NAMES)
     assert_close(
-        fitted.predict_proba(X), np.mean([fit.predict(IRIS.x) for fit in fitted.fits_], axis=0)
+        fitted.predict_proba(X),
+        np.mean([fit.predict(IRIS.x, dtype="float64") for fit in fitted.fits_], axis=0),
     )
     assert len({fit.cost for fit in loaded.fits_}) == 3
     with pytest.raises(ValueError, match="feature names"):

@@ -221,19 +221,20 @@ def test_a_users_own_model_and_cost_function():
 
 @pytest.mark.parametrize("kind", jn.models.MODULATED.values())
 def test_splitting_a_step_into_scalars_changes_nothing(kind, monkeypatch):
-    def params(hidden):
+    def params(kind):
         recipe = replace(online(50, dtype="float64"), optimizer=sgd(0.1, momentum=0.5))
-        return jn.fit(kind(hidden), XOR_AND, jn.SquaredError(0.1), recipe).params
+        return jn.fit(kind((3,)), XOR_AND, jn.SquaredError(0.1), recipe).params
 
     calls, evaluate = [], descent.scalars.evaluate
     monkeypatch.setattr(descent.scalars, "evaluate", lambda *a: calls.append(1) or evaluate(*a))
-    split = params((3,))
+    split = params(kind)
     assert calls
     monkeypatch.setattr(descent, "_MOST_SCALAR_OPERATIONS", 0)
-    descent_loop = sys.modules["jaxnn.training.loop"].advance
-    descent_loop.clear_cache()
-    assert_close(params((3,)), split, rtol=1e-12)
-    descent_loop.clear_cache()
+    calls.clear()
+    assert_close(
+        params(type("Again", (kind,), {})), split, rtol=1e-12
+    )  # A new class is traced anew.
+    assert not calls
 
 
 def test_a_large_tables_cost_summed_in_pieces_is_the_same(monkeypatch):
