@@ -109,12 +109,14 @@ def online_mnist_in_fann(x, y):
 
 
 def many_in_jaxnn(x, y, hidden, batch_size, epochs, seeds):
+    import optax
+
     import jaxnn as jn
 
-    fit = networks.in_jaxnn(x, y, hidden, batch_size, 0).call()
-    recipe = jn.Recipe(fit.recipe.optimizer, epochs=epochs, batch_size=batch_size)
+    model, adam = jn.MLP(hidden, "relu", "softmax"), jn.Optimizer(optax.adam, learning_rate=0.001)
+    recipe = jn.Recipe(adam, epochs=epochs, batch_size=batch_size)
     return Run(
-        lambda: jn.fit_many(fit.model, jn.Data(x, y), recipe=recipe, seeds=range(seeds)),
+        lambda: jn.fit_many(model, jn.Data(x, y), recipe=recipe, seeds=range(seeds)),
         lambda runs: (runs.predict(x).argmax(axis=-1) == y).mean(),
     )
 

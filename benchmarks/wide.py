@@ -185,7 +185,7 @@ JOBS |= {
     },
     **{
         f"predict-logistic-{n}": prediction_job(
-            f"Predict {n:,} rows, logistic", partial(regressions.table, 5000, 20), n, "logistic"
+            f"Logistic predictions, {n:,} × 20", partial(regressions.table, 5000, 20), n, "logistic"
         )
         for n in (1, 10**6)
     },
