@@ -66,7 +66,7 @@ class Scaling:
                 scaled = weight / np.where(self.x_map == 0, np.inf, self.x_map)
             else:
                 size = np.abs(self.x_map).max(axis=1, initial=np.finfo(float).tiny)[:, None]
-                used = self.x_map.any(axis=1)[:, None]
+                used = np.any(self.x_map, axis=1, keepdims=True)
                 scaled = np.linalg.lstsq(self.x_map / size, weight.T * used / size)[0].T
             bias = layer.bias + weight @ self.x_shift
             return Layer(np.concatenate([scaled, h_weight], axis=-1), bias)
