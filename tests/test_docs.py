@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import jaxnn as jn
-from tests.helpers import ROOT
+from tests.helpers import ROOT, python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -18,11 +18,13 @@ def examples(page):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if examples(page)], ids=lambda page: page.stem
 )
-def test_examples_run(page, pytester, request):
+def test_examples_run(page, tmp_path, monkeypatch, request):
     """A block that starts with a file's name is that file; the rest run in turn."""
     if "import keras" in page.read_text():
         request.getfixturevalue("keras")
-    pytester.syspathinsert()
+    # Not through pytester, which unloads whatever the examples import, Matplotlib included.
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
     names = {}
     for code in examples(page):
         if file := re.match(r"# (\S+\.py)\n", code):
@@ -31,9 +33,8 @@ def test_examples_run(page, pytester, request):
         else:
             exec(compile(code, page.name, "exec"), names)
     if gate := re.search(r"pytest (--jaxnn-gate=\w+)", page.read_text()):
-        result = pytester.runpytest_inprocess(gate[1])
-        result.assert_outcomes(passed=3)
-        result.stdout.fnmatch_lines(["passed: all 1 models and costs*"])
+        output = python("import sys, pytest; sys.exit(pytest.main())", gate[1])
+        assert "passed: all 1 models and costs" in output
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
