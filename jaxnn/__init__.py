@@ -17,6 +17,7 @@ from jaxnn.models import (
 from jaxnn.population.fitting import fit_many
 from jaxnn.population.results import Population
 from jaxnn.population.trials import trials
+from jaxnn.training.averaged_adam import averaged_adam
 from jaxnn.training.defaults import default_recipe
 from jaxnn.training.fitting import fit, resume
 from jaxnn.training.newton import newton
@@ -57,6 +58,7 @@ __all__ = [
     "SquaredError",
     "Status",
     "Validation",
+    "averaged_adam",
     "datasets",
     "default_recipe",
     "fit",

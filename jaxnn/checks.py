@@ -1,5 +1,6 @@
 """Checks on settings. Each error names the argument, what it may be and what it was."""
 
+import copy
 import math
 import numbers
 from collections.abc import Collection
@@ -43,3 +44,10 @@ def settle(frozen: object, **fields: Any) -> None:
     """Store checked values on a frozen dataclass, from its `__post_init__`."""
     for name, value in fields.items():
         object.__setattr__(frozen, name, value)
+
+
+def with_fields(frozen: Any, **fields: Any) -> Any:
+    """Like `dataclasses.replace`, without `__init__`, which may be a user's or read a tracer."""
+    changed = copy.copy(frozen)
+    settle(changed, **fields)
+    return changed

@@ -4,30 +4,57 @@ A cost is the weighted mean of a loss per row, plus (l2 / 2m) times the summed s
 where m is the number of rows or their total weight.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+import copy
+import inspect
+from collections.abc import Callable, Hashable
+from dataclasses import Field, dataclass, field
+from functools import partial
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxnn import checks
 from jaxnn.data import Data, as_columns
 from jaxnn.models import Model, Params, output_kind, outputs_of
+from jaxnn.ownership import overrides
 
 
 @dataclass(frozen=True)
 class Cost:
     """The base of all costs. For one of your own, subclass it and define `loss`.
 
+    A subclass's annotated fields become its arguments, and `l2` then goes by keyword.
+
     Attributes:
-        l2: The penalty on weights: scikit-learn's `Ridge(alpha)`, and its `1 / C`.
+        l2: The penalty on weights: scikit-learn's `Ridge(alpha)`, and its `1 / C`. For a
+            regression it may be one number per input.
     """
 
-    l2: float = 0.0
+    l2: Any = 0.0
+
+    def __init_subclass__(cls, **settings: Any) -> None:
+        super().__init_subclass__(**settings)
+        own = inspect.get_annotations(cls)
+        has_fields = any("ClassVar" not in str(kind) for kind in own.values())
+        if has_fields and "l2" not in own and "__init__" not in vars(cls):
+            cls.__annotations__ = {**own, "l2": Any}
+            cls.l2 = field(default=getattr(cls.l2, "default", cls.l2), kw_only=True)
+
+    def __new__(cls, *arguments: Any, **settings: Any) -> Self:
+        # Not in `__init_subclass__`, which runs before a `@dataclass` of the user's own.
+        for kind in reversed(cls.__mro__):
+            if isinstance(vars(kind).get("l2"), Field):
+                _declare_fields(kind)
+        return super().__new__(cls)
 
     def __post_init__(self) -> None:
-        if not isinstance(self.l2, jax.core.Tracer):
+        if isinstance(self.l2, jax.core.Tracer):
+            return
+        if np.ndim(self.l2) == 1:
+            checks.settle(self, l2=tuple(checks.number("each l2", each) for each in self.l2))
+        else:
             checks.settle(self, l2=checks.number("l2", self.l2))
 
     def loss(self, outputs: jax.Array, targets: jax.Array) -> jax.Array:
@@ -45,6 +72,10 @@ class Cost:
         return weighted_mean(self.row_losses(params, model, data), data.weight)
 
     def penalty(self, params: Params, total_weight: Any) -> jax.Array:
+        """What is added to the mean loss. `total_weight` is m."""
+        if np.ndim(self.l2):
+            [weight] = weights_of(params)
+            return jnp.sum((jnp.sqrt(jnp.asarray([self.l2])) * weight) ** 2) / (2 * total_weight)
         squares = sum(jnp.sum(weight**2) for weight in weights_of(params))
         return jnp.asarray(self.l2 / (2 * total_weight) * squares)
 
@@ -54,6 +85,15 @@ class Cost:
         rows = len(data.x)
         total = rows if data.weight is None else _per_row(data.weight, rows, mean.dtype).sum()
         return mean + self.penalty(params, total)
+
+
+def _declare_fields(kind: type) -> None:
+    """Give a plain class the arguments of a dataclass, without the limits of one."""
+    for name in inspect.get_annotations(kind):
+        if not isinstance(default := vars(kind).get(name), Hashable):
+            setattr(kind, name, field(default_factory=partial(copy.copy, default)))
+    dataclass(frozen=True)(kind)
+    del kind.__setattr__, kind.__delattr__
 
 
 @dataclass(frozen=True)
@@ -69,14 +109,28 @@ class CrossEntropy(Cost):
     """The mean negative log-likelihood of the targets, plus the penalty.
 
     It is Bernoulli for sigmoid outputs and categorical for a softmax. It reads the model's
-    logits, so a confident mistake costs its logit and never infinity.
+    logits, so a confident mistake costs its logit and never infinity. A subclass's own `loss`
+    gets the probabilities, as that of any cost gets the outputs.
     """
+
+    _categorical: ClassVar[bool] = False
+
+    def loss(self, outputs: jax.Array, targets: jax.Array) -> jax.Array:
+        least = jnp.finfo(outputs.dtype).tiny ** 0.5  # Keeps the slope of the logarithm finite.
+        losses = -targets * jnp.log(jnp.maximum(outputs, least))
+        if self._categorical:
+            return losses
+        return losses - (1 - targets) * jnp.log(jnp.maximum(1 - outputs, least))
 
     def row_losses(self, params: Params, model: Model, data: Data) -> jax.Array:
         self.require_logits(model)
         logits = outputs_of(model, params, data.x, data.h, "logits")
+        categorical = output_kind(model, logits.shape[1]) == "softmax"
+        if overrides(self, "loss"):
+            informed = checks.with_fields(self, _categorical=categorical)
+            return Cost.row_losses(informed, params, model, data)
         targets = targets_like(logits, data.y, model)
-        if output_kind(model, logits.shape[1]) == "softmax":
+        if categorical:
             return -(targets * jax.nn.log_softmax(logits)).sum(axis=1)
         return (_softplus(logits) - targets * logits).sum(axis=1)
 
@@ -104,25 +158,24 @@ def _softplus_jvp(primals: Any, tangents: Any) -> Any:
 
 @dataclass(frozen=True)
 class _FunctionCost(Cost):
-    """A plain `function(params, model, data)`, which must be a mean over rows."""
+    """A plain `function(params, model, data)`."""
 
     function: Any = None
 
     def mean_loss(self, params: Params, model: Model, data: Data) -> jax.Array:
-        if data.weight is None:
-            return self.function(params, model, data)
-        return super().mean_loss(params, model, data)
-
-    def row_losses(self, params: Params, model: Model, data: Data) -> jax.Array:
-        # One row at a time, so that weights and padding hold though the function knows of neither.
-        rows = jax.tree.map(lambda field: field[:, None], Data(data.x, data.y, data.h))
-        return jax.vmap(lambda row: self.function(params, model, row))(rows)
+        value = jnp.asarray(self.function(params, model, data))
+        if value.size != 1:
+            raise ValueError(f"cost must give one number, such as a mean, got shape {value.shape}")
+        return value.reshape(())
 
 
 CostLike = Cost | Callable[[Params, Model, Data], jax.Array]
 
 
 def as_cost(cost: CostLike) -> Cost:
+    """`cost` as a mean loss and a penalty, which mini-batches must be able to tell apart."""
+    if isinstance(cost, Cost) and overrides(cost, "__call__"):
+        return _FunctionCost(function=checks.with_fields(cost, l2=0.0), l2=cost.l2)
     if isinstance(cost, Cost):
         return cost
     if isinstance(cost, type) or not callable(cost):
@@ -131,6 +184,23 @@ def as_cost(cost: CostLike) -> Cost:
             f"(params, model, data), got {cost!r}"
         )
     return _FunctionCost(function=cost)
+
+
+def takes_whole_batches(cost: Cost) -> bool:
+    """Whether the cost is known only as a function of several rows at once."""
+    return isinstance(cost, _FunctionCost) or overrides(cost, "mean_loss")
+
+
+def sees_parameters(cost: Cost) -> bool:
+    """Whether code of the user's gets the parameters, and not only the model's outputs."""
+    return takes_whole_batches(cost) or overrides(cost, "row_losses", "penalty")
+
+
+def row_by_row(cost: Cost, params: Params, model: Model, data: Data) -> jax.Array:
+    """`(rows,)` losses from `mean_loss`, so that weights hold though it may know of none."""
+    rows = Data(data.x, data.y, data.h, jnp.ones(len(data.x), data.x.dtype))
+    rows = jax.tree.map(lambda column: column[:, None], rows)
+    return jax.vmap(lambda row: cost.mean_loss(params, model, row))(rows)
 
 
 def default_cost(model: Model) -> Cost:

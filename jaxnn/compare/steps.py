@@ -17,9 +17,10 @@ from jaxnn.data import Data
 from jaxnn.models import Model, Params, outputs_of
 from jaxnn.plot import style
 from jaxnn.testing.differences import Difference, worst_difference
-from jaxnn.training.block import assemble, precision
+from jaxnn.training.block import assemble
 from jaxnn.training.fitting import fit, resume
 from jaxnn.training.objective import Objective
+from jaxnn.training.precision import precision
 from jaxnn.training.recipe import Recipe
 from jaxnn.training.status import Diverged
 from jaxnn.training.task import Task, param_shapes, prepare

@@ -12,7 +12,7 @@ import safetensors.numpy
 
 from jaxnn.io.atomic import PathLike, write_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Arrays = dict[str, np.ndarray]
 
 
@@ -38,6 +38,7 @@ def reading(path: PathLike) -> Iterator[tuple[dict[str, Any], Arrays]]:
             metadata = file.metadata() or {}
             _require_known_format(metadata)
             description = json.loads(metadata["description"])
+            description["format_version"] = int(metadata["format_version"])
             arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
         yield description, arrays
     except safetensors.SafetensorError as error:

@@ -35,7 +35,8 @@ def from_arrays(arrays: Arrays, setup: Setup, prefix: str = "") -> Outcome:
             raise ValueError(f"its array {name} is {array.dtype} {array.shape}, not {shape}")
         return array
 
-    template = param_shapes(setup.model, setup.n_scaled_inputs, setup.n_outputs)
+    n_inputs = setup.n_inputs if setup.folded else setup.n_scaled_inputs
+    template = param_shapes(setup.model, n_inputs, setup.n_outputs)
     leaves = [read(name, members, *leaf.shape) for name, leaf in _named(template).items()]
     params = jax.tree.unflatten(jax.tree.structure(template), leaves)
     status, steps, checked = (read(name, members, kind="i") for name in _COUNTS)

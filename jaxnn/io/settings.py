@@ -15,6 +15,7 @@ from jaxnn import costs, models
 from jaxnn.data import Data
 from jaxnn.io.container import Arrays
 from jaxnn.training import stopping
+from jaxnn.training.averaged_adam import averaged_adam
 from jaxnn.training.newton import newton
 from jaxnn.training.noise_adam import noise_adam
 from jaxnn.training.optimizer import Call, Optimizer, Schedule
@@ -39,6 +40,7 @@ cosine_decay_schedule cosine_onecycle_schedule exponential_decay linear_onecycle
 linear_schedule polynomial_schedule warmup_constant_schedule warmup_cosine_decay_schedule
 warmup_exponential_decay_schedule"""
 _FUNCTIONS: dict[str, Any] = {
+    "averaged_adam": averaged_adam,
     "newton": newton,
     "noise_adam": noise_adam,
     **models.ACTIVATIONS,
@@ -88,10 +90,20 @@ class Encoder:
 
     def _by_name(self, value: Any, field: str) -> dict[str, str]:
         keyword, number = field, 1
-        while self.custom.setdefault(keyword, value) is not value and self.custom[keyword] != value:
+        while self.custom.setdefault(keyword, value) is not value and not _equal(
+            self.custom[keyword], value
+        ):
             number += 1
             keyword = f"{field}_{number}"
         return {"custom": keyword, "name": getattr(value, "__name__", type(value).__name__)}
+
+
+def _equal(a: Any, b: Any) -> bool:
+    """A dataclass's `==` overlooks attributes that are not fields, and fails on arrays."""
+    try:
+        return bool(a == b and getattr(a, "__dict__", None) == getattr(b, "__dict__", None))
+    except ValueError:
+        return False
 
 
 class Decoder:

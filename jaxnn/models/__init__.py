@@ -4,7 +4,15 @@ from jaxnn.models.layers import ACTIVATIONS, Layer
 from jaxnn.models.linear import Linear, LinearRegression, LogisticRegression
 from jaxnn.models.mlp import MLP, Network
 from jaxnn.models.modulated import MODULATED, UESMANN, HInput, OutputBlending
-from jaxnn.models.protocol import Model, Params, is_modulated, output_kind, outputs_of
+from jaxnn.models.protocol import (
+    Model,
+    Params,
+    has_own_equation,
+    is_built_in,
+    is_modulated,
+    output_kind,
+    outputs_of,
+)
 
 __all__ = [
     "ACTIVATIONS",
@@ -20,6 +28,8 @@ __all__ = [
     "Network",
     "OutputBlending",
     "Params",
+    "has_own_equation",
+    "is_built_in",
     "is_modulated",
     "output_kind",
     "outputs_of",

@@ -6,13 +6,14 @@ from typing import Any, Protocol
 import jax
 
 from jaxnn.models.layers import squash
+from jaxnn.ownership import is_stock, overrides
 
 Params = Any
 """Any pytree of arrays. Leaves with two or more axes are weights, which `l2` penalises."""
 
 
 class Model(Protocol):
-    """A hashable value with two pure methods. A frozen dataclass is the usual form.
+    """A value with two pure methods. A frozen dataclass is the usual form.
 
     A model may also have:
 
@@ -20,8 +21,6 @@ class Model(Protocol):
     - `logits(params, x)`: the outputs before the sigmoid or softmax. `CrossEntropy` needs it.
     - `modulated = True`: `apply` and `logits` then take `h`, of shape `(rows,)`, after `x`.
     """
-
-    def __hash__(self) -> int: ...
 
     def init(self, key: jax.Array, n_inputs: int, n_outputs: int) -> Params:
         """Starting parameters."""
@@ -32,6 +31,16 @@ class Model(Protocol):
 
 def is_modulated(model: Model) -> bool:
     return getattr(model, "modulated", False)
+
+
+def is_built_in(model: Model) -> bool:
+    """Whether the model is made of jaxnn's code alone, so that equal ones compute the same."""
+    return is_stock(type(model)) and isinstance(getattr(model, "activation", ""), str)
+
+
+def has_own_equation(model: Model) -> bool:
+    """Whether code of the user's receives the inputs."""
+    return overrides(model, "apply", "logits", "forward", "rows_and_h")
 
 
 def output_kind(model: Model, n_outputs: int) -> str:

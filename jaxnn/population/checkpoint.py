@@ -13,14 +13,20 @@ from jaxnn.io import container, outcomes
 from jaxnn.io.atomic import PathLike, write_atomically
 from jaxnn.io.saving import storable
 from jaxnn.io.settings import Encoder
+from jaxnn.models import Linear
 from jaxnn.population.planning import BlockPlan
-from jaxnn.training import loop
-from jaxnn.training.block import assemble, precision
+from jaxnn.training.block import settings_of
 from jaxnn.training.driver import Outcome
-from jaxnn.training.program import Clock
-from jaxnn.training.task import Setup, Task
+from jaxnn.training.task import EDITION, Setup, Task
 
 _MANIFEST = "jaxnn-checkpoint.json"
+
+
+def edition_of(folder: PathLike | None) -> int:
+    """The `Setup.edition` under which the run in `folder` began, or a new one would."""
+    if folder is None or not (manifest := Path(folder) / _MANIFEST).is_file():
+        return EDITION
+    return EDITION if b"format_version" in manifest.read_bytes() else 1
 
 
 class Checkpoint:
@@ -32,7 +38,10 @@ class Checkpoint:
         self._folder = Path(folder)
         self._folder.mkdir(parents=True, exist_ok=True)
         manifest = self._folder / _MANIFEST
-        claim = json.dumps({"run": _digest(tasks, seeds, plans), "blocks": len(plans)}).encode()
+        run = {"run": _digest(tasks, seeds, plans), "blocks": len(plans)}
+        if tasks[0].setup.edition > 1:
+            run["format_version"] = container.FORMAT_VERSION
+        claim = json.dumps(run).encode()
         if not manifest.exists() and not any(self._folder.glob("block-*.safetensors")):
             write_atomically(manifest, claim)
         elif not manifest.exists() or manifest.read_bytes() != claim:
@@ -46,6 +55,12 @@ class Checkpoint:
         if not self._path(number).exists():
             return None
         with container.reading(self._path(number)) as (description, arrays):
+            if (
+                description["format_version"] == 1
+                and isinstance(setup.model, Linear)
+                and setup.scaling
+            ):
+                return None  # Its parameters are for a whitening that it does not hold.
             return outcomes.from_arrays(arrays, setup), float(description["seconds"])
 
     def write(self, number: int, outcome: Outcome, seconds: float) -> None:
@@ -68,26 +83,13 @@ def _digest(tasks: Sequence[Task], seeds: np.ndarray, plans: Sequence[BlockPlan]
 
     add(seeds)
     add(np.array([(plan.group, plan.size) for plan in plans]))
-    described = set()
     for task in tasks:
         setup, encode = storable(task.setup), Encoder()
         settings = (setup.model, setup.cost, setup.recipe)
         digest.update(json.dumps(encode(settings)).encode())
         for array in jax.tree.leaves((task.data, task.init, list(encode.arrays.values()))):
             add(array)
-        if encode.custom and (custom := tuple(map(id, encode.custom.values()))) not in described:
-            described.add(custom)
-            digest.update(_program_text(task).encode())
+        if task.program.meaning:  # A name tells neither what the user's code does, nor its numbers.
+            numbers = [np.asarray(leaf).tolist() for leaf in jax.tree.leaves(settings_of(task))]
+            digest.update(f"{task.program.meaning}{numbers}".encode())
     return digest.hexdigest()
-
-
-def _program_text(task: Task) -> str:
-    """What a task with custom functions computes, with its numbers. Their names tell neither."""
-    block = assemble([task]).with_seeds([0])
-    with precision(task.program.dtype):
-        start = loop.start.trace(*block[:5])
-        advance = loop.advance.trace(
-            *block[:4], start.out_info, np.zeros(len(Clock._fields), np.int32)
-        )
-        numbers = jax.tree.leaves((block.problems.cost, block.problems.optimizer))
-        return start.lower().as_text() + advance.lower().as_text() + repr(numbers)

@@ -16,15 +16,16 @@ from jaxnn.costs import CostLike
 from jaxnn.data import Data
 from jaxnn.io.atomic import PathLike
 from jaxnn.models import Model, Params
-from jaxnn.population.checkpoint import Checkpoint
+from jaxnn.population.checkpoint import Checkpoint, edition_of
 from jaxnn.population.planning import BlockPlan, plan_blocks
 from jaxnn.population.results import Population
 from jaxnn.population.running import run_blocks
-from jaxnn.training.block import default_device
 from jaxnn.training.driver import Outcome
+from jaxnn.training.finishing import finished
+from jaxnn.training.identity import identified
+from jaxnn.training.precision import default_device
 from jaxnn.training.progress import ProgressBar
 from jaxnn.training.recipe import Recipe
-from jaxnn.training.separation import with_separation
 from jaxnn.training.task import Task, count_params, prepare
 
 MAX_MEMBERS = 10_000_000
@@ -62,7 +63,12 @@ def fit_many(
         raise ValueError(f"{empty[0]} is an empty list")
     seed_array = _checked_seeds(seeds, math.prod(grid.values()))
     combinations = itertools.product(*(lists.get(name, [value]) for name, value in given.items()))
-    tasks = [prepare(model, *combination, init) for combination in combinations]  # type: ignore[call-arg]
+    edition = edition_of(checkpoint)
+    traced: dict[Any, Any] = {}
+    tasks = [
+        identified(prepare(model, *combination, init, edition=edition), traced)  # type: ignore[call-arg, misc]
+        for combination in combinations
+    ]
     _require_room(tasks, len(seed_array))
 
     plans = plan_blocks(tasks, len(seed_array), default_device().platform == "cpu")
@@ -84,7 +90,7 @@ def fit_many(
             for number, outcome in finishing:
                 own = [tasks[at] for at in plans[number].tasks[: plans[number].size]]
                 before, clock = clock, time.perf_counter()
-                done[number] = (with_separation(own, outcome), clock - before)
+                done[number] = (finished(own, outcome), clock - before)
                 if store:
                     store.write(number, *done[number])
     return _population(tasks, seed_array, grid, plans, done)
@@ -108,8 +114,7 @@ def _checked_seeds(seeds: Any, n_tasks: int) -> np.ndarray:
 
 
 def _require_room(tasks: Sequence[Task], n_seeds: int) -> None:
-    programs = (task.program for task in tasks)
-    total = n_seeds * sum(count_params(p.model, p.n_inputs, p.n_outputs) for p in programs)
+    total = n_seeds * sum(count_params(task.shapes) for task in tasks)
     if total > MAX_TOTAL_PARAMETERS:
         raise ValueError(
             f"the population has {total:,} parameters in all; the limit is {MAX_TOTAL_PARAMETERS:,}"

@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxnn.training.block import settings_of
 from jaxnn.training.objective import count_units
-from jaxnn.training.task import Task, count_params, param_shapes
+from jaxnn.training.task import Task, count_params
 
 _FULL_VECTORS = 32  # Tiny models need about this many members in a block to run at full speed.
 _WIDEST_ON_ACCELERATOR = 1 << 18
@@ -65,7 +65,10 @@ def plan_blocks(tasks: Sequence[Task], n_seeds: int, on_cpu: bool) -> list[Block
 def _form(task: Task) -> Hashable:
     """What tasks must have in common to be members of one block."""
     held = task.held and (_shapes(task.held), task.held_rows is not None and len(task.held_rows))
-    scaling = task.setup.scaling and task.setup.scaling.x_map.shape
+    scaling = task.setup.scaling and (
+        task.setup.scaling.x_map.shape,
+        task.setup.scaling.bounds is None,
+    )
     settings = jax.tree.structure(settings_of(task))
     return (
         task.program,
@@ -85,9 +88,7 @@ def _shapes(data: Any) -> tuple[Any, ...]:
 def _widest(tasks: Sequence[Task], n_seeds: int, on_cpu: bool) -> int:
     task = tasks[0]
     program, members = task.program, len(tasks) * n_seeds
-    sizes = (program.model, program.n_inputs, program.n_outputs)
-    n_params = count_params(*sizes)
-    units = count_units(param_shapes(*sizes))
+    n_params, units = count_params(task.shapes), count_units(task.shapes)
     rows = len(task.data.x) + (len(task.held.x) if task.held else 0)
     own_x = any(
         t.setup.scaling is not task.setup.scaling or t.data.x is not task.data.x for t in tasks

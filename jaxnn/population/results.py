@@ -110,14 +110,20 @@ class Population:
         return self._placed(*zip(*self._predictions(x, h), strict=True))
 
     def summary(self, success: Any = None, confidence: float = 0.95) -> Summary:
-        """Statistics over all members. `success` is a mask of your own, in place of `succeeded`."""
+        """Statistics over the members that have a stop rule to succeed by.
+
+        With `success`, a mask of your own in place of `succeeded`, they are over all members.
+        """
+        self.require_members()
+        has_goal = np.array([bool(setup.recipe.goals) for setup in self.setups])
+        judged = has_goal[self.members[..., SETUP]] | (success is not None)
         success = self.succeeded if success is None else np.asarray(success)
         if success.shape != self.shape or success.dtype != bool:
             raise ValueError(
                 f"success must be a mask of shape {self.shape}, got {success.dtype} {success.shape}"
             )
         seconds = self.seconds_per_step * np.maximum(self.steps, 1).sum(dtype=float)
-        return summarise(success.ravel(), self.epochs.ravel(), seconds, confidence)
+        return summarise(success[judged], self.epochs[judged], seconds, confidence)
 
     def best(self) -> Fit:
         """The member of lowest validation cost, or of lowest cost if none was validated."""

@@ -12,6 +12,7 @@ class Summary:
     """How often a method succeeds, and how fast. An iteration is one pass over the rows.
 
     Attributes:
+        success_rate: NaN, like its interval, if no member had a rule that it could succeed by.
         success_interval: Wilson's interval for the success rate, at `confidence`.
         mean_iterations: Over the successes, like the next two; NaN if there are none.
         std_iterations: The population standard deviation.
@@ -31,9 +32,14 @@ class Summary:
     @property
     def seconds_per_success(self) -> float:
         """Or per failure, if none succeeded."""
-        return self.seconds / (self.successes or self.failures)
+        return self.seconds / (self.successes or self.failures or math.nan)
 
     def __str__(self) -> str:
+        if math.isnan(self.success_rate):
+            return (
+                "No success rate: the recipe has no stop rule to succeed by. "
+                f"Give it one, or pass a mask as success=.\nseconds: {self.seconds:.3g}"
+            )
         low, high = self.success_interval
         lines = [
             f"successes: {self.successes}, failures: {self.failures}",
@@ -56,7 +62,8 @@ def summarise(
         raise ValueError(f"confidence must lie between 0 and 1, got {confidence!r}")
     tries, successes = len(success), int(success.sum())
     if not tries:
-        raise ValueError("there are no members to summarise")
+        nan = math.nan
+        return Summary(0, 0, nan, (nan, nan), confidence, nan, nan, nan, float(seconds))
     rate, z = successes / tries, NormalDist().inv_cdf((1 + confidence) / 2)
     centre, shrink = rate + z**2 / (2 * tries), 1 + z**2 / tries
     half = z * math.sqrt(rate * (1 - rate) / tries + z**2 / (4 * tries**2))

@@ -14,7 +14,7 @@ from jaxnn.models import MLP, Layer
 from jaxnn.models.layers import output_for
 from jaxnn.population.fitting import fit_many
 from jaxnn.sklearn.base import Classifier, Estimator, Regressor, read_only
-from jaxnn.sklearn.mlp_recipe import cost_and_recipe
+from jaxnn.sklearn.mlp_recipe import continued, cost_and_recipe
 from jaxnn.training.defaults import ONE_BATCH
 from jaxnn.training.fitting import announce, fit_quietly, resume
 from jaxnn.training.result import Fit
@@ -26,7 +26,7 @@ class _Network(Estimator):
 
     Args:
         activation: A name, scikit-learn's "logistic" included, or a JAX function.
-        alpha: The L2 penalty. By default Adam uses one that follows the noise in the targets.
+        alpha: The L2 penalty. By default, held-out rows decide how far the fit goes.
         learning_rate: "constant" or "cosine". "auto" is constant if you set `max_iter` or
             `warm_start`, and otherwise decays over a number of epochs chosen for the data.
         tol: Stop once the loss has gained less than this for `n_iter_no_change` epochs.
@@ -66,8 +66,8 @@ class _Network(Estimator):
         nesterovs_momentum: bool = True,
         early_stopping: bool = False,
         validation_fraction: float = 0.1,
-        beta_1: float = 0.9,
-        beta_2: float = 0.999,
+        beta_1: float | None = None,
+        beta_2: float | None = None,
         epsilon: float = 1e-8,
         n_iter_no_change: int = 10,
         class_weight: Any = None,
@@ -76,7 +76,7 @@ class _Network(Estimator):
         init: Any = None,
         n_networks: int = 1,
         scale: bool = True,
-        dtype: str = "float32",
+        dtype: str | None = None,
     ) -> None:
         self.hidden_layer_sizes = hidden_layer_sizes
         self.activation = activation
@@ -128,7 +128,8 @@ class _Network(Estimator):
     def _train(self, data: Data, held: Data | None, continues: bool, partial: bool) -> Self:
         activation = "sigmoid" if self.activation == "logistic" else self.activation
         model = MLP(self.hidden_layer_sizes, activation, self._output())
-        if len(data.x) <= ONE_BATCH and self.batch_size == "auto" and not self.early_stopping:
+        is_small = len(data.x) <= ONE_BATCH and self.batch_size == "auto"
+        if is_small and not self.early_stopping and self.cost is None:
             data = _merged(data)
         cost, recipe = cost_and_recipe(self, model, data, held, partial)
         progress, init = bool(self.verbose), None if continues else self._init(model)
@@ -138,7 +139,7 @@ class _Network(Estimator):
                     raise ValueError("the layers and the activation cannot change on a warm start")
                 more: Any = {
                     "epochs": recipe.epochs,
-                    "recipe": recipe,
+                    "recipe": continued(recipe, self._first.recipe),
                     "cost": cost,
                     "progress": progress,
                 }

@@ -1,6 +1,6 @@
 """Chooses, fits and scores a model for a table: the work behind `jaxnn fit`."""
 
-import warnings
+import itertools
 from dataclasses import replace
 from typing import Any
 
@@ -8,13 +8,19 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from jaxnn import metrics, plot
-from jaxnn.costs import default_cost
+from jaxnn.costs import CrossEntropy, default_cost
+from jaxnn.data import Data
 from jaxnn.models import MLP, MODULATED, Layer, Linear, LinearRegression, LogisticRegression, Model
 from jaxnn.tables.dataset import Dataset, Schema
+from jaxnn.training.column_stats import usual_values
 from jaxnn.training.defaults import network_recipe
-from jaxnn.training.fitting import fit
+from jaxnn.training.fitting import announce, fit, fit_quietly
+from jaxnn.training.regression.conclusion import separating_inputs
 from jaxnn.training.result import Fit
-from jaxnn.training.status import ConvergenceWarning, Status
+from jaxnn.training.status import Status
+from jaxnn.training.task import prepare
+
+_MOST_NAMED = 8
 
 
 def choose_model(schema: Schema, name: str | None, **settings: Any) -> Model:
@@ -52,14 +58,36 @@ def fit_dataset(
             "--epochs, --rate and --batch-size are for networks, such as --model mlp; "
             "a regression runs to its optimum"
         )
-    with warnings.catch_warnings():
-        if l2 is None:
-            warnings.filterwarnings("ignore", "The classes are separable", ConvergenceWarning)
-        result = fit(model, train, cost)
+    result = fit_quietly(model, train, cost)
     if result.status == Status.separable and l2 is None:
-        note = "The classes are separable, so --l2 1 was added to keep the coefficients finite."
-        return fit(model, train, replace(cost, l2=1.0)), [note]
-    return result, []
+        return _bounded(result, train, dataset.schema)
+    return announce(result), []
+
+
+def _bounded(result: Fit, train: Data, schema: Schema) -> tuple[Fit, list[str]]:
+    """A separable fit again, with a penalty on just the inputs whose coefficients ran away.
+
+    It is an l2 of 1 on a flag, and on the standard score of a number, so units do not matter.
+    """
+    is_flag = ((train.x == 0) | (train.x == 1)).all(axis=0)
+    _, usual = usual_values(train.x)
+    # An outlier would inflate the standard deviation, which is about 1.5 usual distances.
+    units = np.where(is_flag, 1.0, np.minimum(train.x.std(axis=0), 1.5 * usual))
+    at_fault = np.zeros(len(units), bool)
+    while result.status == Status.separable:
+        found = separating_inputs(prepare(result.model, train, result.cost_function), result.params)
+        if not (found & ~at_fault).any():
+            break
+        at_fault |= found
+        result = fit_quietly(result.model, train, CrossEntropy(units**2 * at_fault))
+    names = [repr(name) for name in itertools.compress(schema.inputs, at_fault)]
+    if len(names) > _MOST_NAMED:
+        names[_MOST_NAMED:] = [f"{len(names) - _MOST_NAMED} more"]
+    note = (
+        f"The classes are separable, wholly or in part, by {', '.join(names)}. A mild penalty on "
+        "just these inputs keeps their coefficients finite; --l2 0 turns it off."
+    )
+    return announce(result), [note] if names else []
 
 
 def scores(result: Fit, dataset: Dataset) -> tuple[dict[str, tuple[float, float]], str]:

@@ -8,7 +8,7 @@ import numpy as np
 from jaxnn.costs import Cost
 from jaxnn.testing.differences import assert_close
 from jaxnn.testing.subjects import Sampler, is_model, passed
-from jaxnn.training.block import precision
+from jaxnn.training.precision import precision
 
 
 def check_conformance(subject: Any, **sampling: Any) -> None:

@@ -8,7 +8,7 @@ from jax.flatten_util import ravel_pytree
 
 from jaxnn.testing.differences import assert_close
 from jaxnn.testing.subjects import POINTS, Sampler, passed
-from jaxnn.training.block import precision
+from jaxnn.training.precision import precision
 
 _STEP = 1e-6
 

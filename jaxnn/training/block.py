@@ -1,9 +1,6 @@
 """Turns tasks into the arrays of one block: the members that run in one compiled program."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import fields
-from functools import cache
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -12,10 +9,11 @@ import numpy as np
 from jaxnn.costs import SquaredError, as_cost
 from jaxnn.data import Data
 from jaxnn.models import Linear, Params
-from jaxnn.models.layers import full_precision
+from jaxnn.ownership import is_stock
 from jaxnn.training.chunks import aligned_empty, for_each_chunk
-from jaxnn.training.optimizer import trace_call
+from jaxnn.training.optimizer import is_stock_call, trace_call
 from jaxnn.training.order import cycle_of
+from jaxnn.training.precision import default_device
 from jaxnn.training.program import Layout, Problem, Program
 from jaxnn.training.scaling import Scaling
 from jaxnn.training.task import Task
@@ -36,24 +34,6 @@ class Block(NamedTuple):
         """The same problems, for one seed per member."""
         used = seeds[:1] if self.layout.shared_seed else seeds
         return self._replace(seeds=np.array(used, np.uint32))
-
-
-@contextmanager
-def precision(dtype: str) -> Iterator[None]:
-    """JAX's settings for work in `dtype`, for this thread and this scope alone."""
-    products = full_precision(default_device().platform)
-    with jax.enable_x64(dtype == "float64"), jax.default_matmul_precision(products):
-        yield
-
-
-def default_device() -> Any:
-    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
-    return _first_device(chosen) if chosen is None or isinstance(chosen, str) else chosen
-
-
-@cache
-def _first_device(backend: str | None) -> Any:
-    return jax.local_devices(backend=backend)[0]
 
 
 def assemble(tasks: Sequence[Task], *, shared_seed: bool = True) -> Block:
@@ -85,14 +65,16 @@ def assemble(tasks: Sequence[Task], *, shared_seed: bool = True) -> Block:
 
 
 def problem_of(task: Task, made: Callable[..., Any]) -> Problem:
-    setup, scaling = task.setup, task.setup.scaling
-    train = _stored(task.data, task.train_rows, scaling, setup.dtype, made)
-    held = task.held and _stored(task.held, task.held_rows, scaling, setup.dtype, made)
+    setup, unscaled = task.setup, task.program.unscaled
+    scaling = setup.scaling
+    applied = None if unscaled else scaling  # To the stored rows.
+    train = _stored(task.data, task.train_rows, applied, setup.dtype, made)
+    held = task.held and _stored(task.held, task.held_rows, applied, setup.dtype, made)
     weight, h = (_picked(field, task.train_rows) for field in (task.data.weight, task.data.h))
     cycles = task.program.shuffle == "alternate" and h is not None
-    y_scale = np.ones(setup.n_outputs) if scaling is None else scaling.y_scale
-    # Other costs, and outputs on different scales, are reported for the scaled targets.
-    has_unit = isinstance(setup.cost, SquaredError) and (y_scale == y_scale[0]).all()
+    bounds = scaling and scaling.bounds
+    if applied is not None and bounds is not None:
+        bounds = (bounds - applied.x_shift) * np.where(applied.x_map > 0, applied.x_map, 1)
     cost, optimizer, stop = settings_of(task)
     return Problem(
         train=train,
@@ -100,8 +82,11 @@ def problem_of(task: Task, made: Callable[..., Any]) -> Problem:
         cycle=cycle_of(h) if cycles else None,
         total_weight=float(task.program.n_rows if weight is None else weight.sum()),
         x_map=scaling.x_map if scaling and isinstance(setup.model, Linear) else None,
-        error_unit=y_scale,
-        cost_unit=float(y_scale[0]) ** 2 if has_unit else 1.0,
+        scaling=scaling if unscaled else None,
+        bounds=bounds,
+        least_start=_cost_of_zeros(train.y) if type(setup.cost) is SquaredError else 1.0,
+        error_unit=np.ones(setup.n_outputs) if applied is None else applied.y_scale,
+        cost_unit=task.cost_unit,
         cost=cost,
         optimizer=optimizer,
         stop=stop,
@@ -110,9 +95,20 @@ def problem_of(task: Task, made: Callable[..., Any]) -> Problem:
 
 def settings_of(task: Task) -> tuple[Any, ...]:
     """The cost, the optimizer and the stop rules, as pytrees of their numbers."""
-    recipe = task.setup.recipe
-    stop = tuple(Traced.of(rule, *(f.name for f in fields(rule))) for rule in recipe.rules)
-    return Traced.of(as_cost(task.setup.cost), "l2"), trace_call(recipe.optimizer), stop
+    recipe, cost, meaning = task.setup.recipe, as_cost(task.setup.cost), task.program.meaning
+    stop = tuple(Traced.of(rule, vars(rule)) for rule in recipe.rules)
+    l2 = np.array(cost.l2) if isinstance(cost.l2, tuple) else cost.l2
+    return (
+        Traced.of(cost, {"l2": l2}, None if is_stock(type(task.setup.cost)) else meaning),
+        trace_call(recipe.optimizer, None if is_stock_call(recipe.optimizer) else meaning),
+        stop,
+    )
+
+
+def _cost_of_zeros(y: np.ndarray) -> float:
+    """The squared error of a model that gives nothing, or 1 if that is no measure."""
+    cost = np.einsum("ij,ij->", y, y) / (2 * len(y))
+    return float(cost) if 0 < cost < np.inf else 1.0
 
 
 class _Once:

@@ -1,8 +1,13 @@
-"""Weighted means and spreads of columns, safe for constant, huge and tiny values."""
+"""Weighted means and spreads of columns, safe for constant, huge, tiny and far values."""
+
+from typing import Any
 
 import numpy as np
 
 from jaxnn.training.chunks import row_chunks
+
+EPSILON = float(np.finfo(np.float64).eps)
+_SAMPLE_ROWS = 512
 
 
 def column_means(table: np.ndarray, share: np.ndarray) -> np.ndarray:
@@ -11,11 +16,12 @@ def column_means(table: np.ndarray, share: np.ndarray) -> np.ndarray:
         mean = share @ table
     else:
         mean = sum(share[rows] @ table[rows].astype(np.float64) for rows in row_chunks(table))
-    # Rounding would otherwise leave such a column a tiny spread, which scaling would blow up.
+    # Beside a large offset, the sum's rounding could pass for a spread. A second pass removes it.
     sample = table[share.argmax()].astype(np.float64)
-    for column in np.flatnonzero((mean != sample) & (abs(mean - sample) <= 1e-9 * abs(mean))):
-        if (table[share > 0, column] == sample[column]).all():
-            mean[column] = sample[column]
+    narrow = np.flatnonzero((mean != sample) & (abs(mean - sample) <= 1e-4 * abs(mean)))
+    if len(narrow):
+        parts = (share[rows] @ (table[rows, narrow] - mean[narrow]) for rows in row_chunks(table))
+        mean[narrow] += sum(parts)
     return mean
 
 
@@ -36,15 +42,53 @@ def column_spreads(table: np.ndarray, shift: np.ndarray, share: np.ndarray) -> n
     return spread
 
 
-def with_ranges_of_flags(
-    spread: np.ndarray, table: np.ndarray, mean: np.ndarray, share: np.ndarray
-) -> np.ndarray:
+def most_rounding(table: np.ndarray, shift: np.ndarray, spread: Any = 0.0) -> np.ndarray:
+    """How far a column's values may be from the truth, if a few operations made them."""
+    is_coarse = table.dtype.kind == "f" and table.dtype.itemsize < 8
+    relative = 2 * float(np.finfo(table.dtype).eps) if is_coarse else 8 * EPSILON
+    return relative * np.hypot(shift, spread)
+
+
+def rounding(table: np.ndarray, shift: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """`most_rounding`, but less where it matters and the values are whole, and so exact."""
+    noise, size = most_rounding(table, shift, spread), np.hypot(shift, spread)
+    for column in np.flatnonzero((noise > 1e-7 * spread) & (spread > 0) & (size < 2**53)):
+        if (table[:, column] % 1 == 0).all():
+            noise[column] = EPSILON * size[column]
+    return noise
+
+
+def real_spreads(table: np.ndarray, shift: np.ndarray, share: np.ndarray) -> np.ndarray:
+    """`column_spreads`, with 0 for a column that is constant but for rounding."""
+    spread = column_spreads(table, shift, share)
+    return np.where(spread > rounding(table, shift, spread), spread, 0.0)
+
+
+def with_ranges_of_flags(spread: np.ndarray, mean: np.ndarray, extremes: np.ndarray) -> np.ndarray:
     """`spread`, but the range for a column of two values, whose rare one would be blown up."""
-    used = table if share.all() else table[share > 0]
-    low, high = (extreme.astype(np.float64) for extreme in (used.min(axis=0), used.max(axis=0)))
+    low, high = extremes
     # Only a column of two values has a variance as large as this.
     widest = np.sqrt(np.abs(high - mean)) * np.sqrt(np.abs(mean - low))
-    return np.where(spread >= (1 - 1e-6) * widest, high - low, spread)
+    return np.where((spread >= (1 - 1e-6) * widest) & (spread > 0), high - low, spread)
+
+
+def column_extremes(table: np.ndarray) -> np.ndarray:
+    """`(2, columns)`: the lowest and the highest values."""
+    return np.array([table.min(axis=0), table.max(axis=0)], np.float64)
+
+
+def usual_values(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's median, and the median distance of other values from it, in a sample.
+
+    Far values move neither. The distance is infinite where the sample has only one value.
+    """
+    sample = np.sort(table[:: -(-len(table) // _SAMPLE_ROWS)].astype(np.float64), axis=0)
+    median = sample[len(sample) // 2]
+    distances = np.abs(sample - median)
+    distances[distances <= most_rounding(table, median)] = np.inf
+    distances.sort(axis=0)
+    middle = np.maximum(np.isfinite(distances).sum(axis=0) - 1, 0) // 2
+    return median, distances[middle, np.arange(table.shape[1])]
 
 
 def reciprocal(values: np.ndarray) -> np.ndarray:

@@ -1,15 +1,16 @@
 """Recipes that need no tuning on raw data."""
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 import optax
 
 from jaxnn import checks
-from jaxnn.data import Data, checked
+from jaxnn.data import Data, as_columns, checked
 from jaxnn.models import MLP, Linear, Model, Network, is_modulated
+from jaxnn.training.averaged_adam import averaged_adam
 from jaxnn.training.newton import DENSE_LIMIT, newton
-from jaxnn.training.noise_adam import noise_adam
 from jaxnn.training.optimizer import Optimizer, Schedule
 from jaxnn.training.recipe import Recipe
 from jaxnn.training.stopping import GradientNorm
@@ -17,8 +18,8 @@ from jaxnn.training.targets import count_outputs, starting_curvature
 from jaxnn.training.whitening import SMALL_TABLE
 
 ONE_BATCH = 64
-"""A network trains on the full batch up to this many rows."""
-_AMPLE_STEPS = 10_000  # A large table gets fewer epochs.
+"""Up to this many rows, a network trains on all of them, as one batch."""
+_AMPLE_STEPS = 8000  # A large table gets fewer epochs.
 
 
 def default_recipe(model: Model, data: Data) -> Recipe:
@@ -47,57 +48,114 @@ def network_recipe(
     epochs: int | None = None,
     learning_rate: float | None = None,
     batch_size: int | None = None,
+    may_hold_out: bool = True,
 ) -> Recipe:
-    """Adam for a fixed budget, at a rate that decays, so no rows are spent on validation.
+    """Adam for a fixed budget. Held-out rows pick the point of the run whose weights are kept.
 
-    Whatever is left at None follows the model and the number of rows.
+    Whatever is left at None follows the model and the table.
     """
-    n_rows, habits = len(data.x), _habits(model, data.x[:1].size)
+    # A user's own model may have too few parameters to overfit, and knows what its inputs mean.
+    is_ours = isinstance(model, Network)
+    n_rows = len(data.x) if data.weight is None else np.count_nonzero(data.weight)
+    holds_out = may_hold_out and is_ours and n_rows > ONE_BATCH
+    habits = _habits(model, data)
+    n_held = round(habits.held_out * n_rows) if holds_out else 0
+    n_train = len(data.x) - n_held
+
     if batch_size is None:
-        batch_size = n_rows if n_rows <= ONE_BATCH else 32 if n_rows < 10_000 else 128
-    per_epoch = -(-n_rows // checks.count("batch_size", batch_size))
+        batch_size = habits.batch_size if n_train < 10_000 else 128
+        batch_size = n_train if len(data.x) <= ONE_BATCH else batch_size
+    per_epoch = -(-n_train // checks.count("batch_size", batch_size))
     if epochs is None:
-        least = max(habits.least_steps, 2000 * (n_rows <= ONE_BATCH))
-        epochs = max(min(habits.epochs, _AMPLE_STEPS // per_epoch), -(-least // per_epoch), 20)
-    if learning_rate is None:
-        learning_rate = habits.rate
+        epochs = min(habits.epochs, _AMPLE_STEPS // per_epoch)
+        epochs = max(epochs, -(-habits.least_steps // per_epoch), 20)
+    steps = checks.count("epochs", epochs) * per_epoch
+    peak = habits.rate if learning_rate is None else checks.number("learning_rate", learning_rate)
     rate = Schedule(
-        optax.cosine_decay_schedule,
-        init_value=checks.number("learning_rate", learning_rate),
-        decay_steps=checks.count("epochs", epochs) * per_epoch,
-        alpha=0.01,  # The rate ends at this share, and a resumed fit goes on at it.
+        optax.warmup_cosine_decay_schedule,
+        init_value=peak / 100,
+        peak_value=peak,
+        warmup_steps=steps // 20,
+        decay_steps=steps,
+        end_value=peak / (10 if is_ours else 100),  # A resumed fit goes on at it.
     )
-    optimizer = Optimizer(optax.adam, learning_rate=rate)
-    if habits.penalty or habits.decay:
-        # Both count for less as the rows add up. A squared error is a sum over the outputs.
-        penalty = habits.penalty / data.y[:1].size / max(n_rows, 100)
-        decay = habits.decay / max(n_rows, 160)
-        optimizer = Optimizer(noise_adam, learning_rate=rate, penalty=penalty, weight_decay=decay)
-    # A user's own model knows what its inputs mean. A modulated one has its published form on
-    # inputs in the unit range.
-    scale = isinstance(model, Network) and not (is_modulated(model) and _in_unit_range(data.x))
-    return Recipe(optimizer, epochs=epochs, batch_size=batch_size, scale=scale)
+    if not is_ours:
+        return Recipe(Optimizer(optax.adam, learning_rate=rate), None, epochs, batch_size)
+
+    # A prior counts for less as the rows add up.
+    first, last, decay = (each / max(n_rows, 160) for each in (*habits.penalties, habits.decay))
+    penalty: Any = math.sqrt(first * last)
+    if penalty and holds_out:
+        penalty = Schedule(
+            optax.exponential_decay,
+            init_value=first,
+            transition_steps=steps,
+            decay_rate=last / first,
+            end_value=last,
+        )
+    optimizer = Optimizer(
+        averaged_adam,
+        learning_rate=rate,
+        penalty=penalty,
+        weight_decay=decay,
+        memory=300.0 if habits.decay else 100.0,
+        b1=habits.momentum,
+        b2=0.995,
+    )
+    return Recipe(
+        optimizer,
+        epochs=epochs,
+        batch_size=batch_size,
+        validation=habits.held_out if holds_out else None,
+        # A modulated network has its published form on inputs in the unit range.
+        scale=not (is_modulated(model) and _in_unit_range(data.x)),
+    )
 
 
 class _Habits(NamedTuple):
     rate: float
     epochs: int
-    least_steps: int
-    penalty: float = 0
-    decay: float = 0
+    least_steps: int = 2000
+    batch_size: int = 32
+    momentum: float = 0.9
+    penalties: tuple[float, float] = (0.0, 0.0)  # As an l2, at the run's start and at its end.
+    decay: float = 0.0
+    held_out: float = 0.1
 
 
-def _habits(model: Model, n_inputs: int) -> _Habits:
-    """Chosen on 18 real and synthetic tables; docs/estimators.md gives the results."""
-    if not isinstance(model, MLP) or model.activation == "sigmoid":
-        return _Habits(0.02, 50, 2000)  # Sigmoid units need large weights.
-    # Each weight of a narrow network has further to go, and must be allowed to get there.
-    breadth = min(max(model.hidden, default=1) / 100, 1)
-    haste = min(breadth**-0.5, 4)
+def _habits(model: Model, data: Data) -> _Habits:
+    """Chosen by cross-validation on real and synthetic tables; docs/estimators.md has results."""
+    if not isinstance(model, MLP) or (model.activation == "sigmoid" and model.output != "linear"):
+        return _Habits(0.02, 50)  # Sigmoid units need large weights.
+    n_inputs, depth = max(data.x[:1].size, 1), max(len(model.hidden), 1)
+    width = max(model.hidden, default=1) / 100
     if model.output == "linear":
-        return _Habits(0.005 * haste, 100, 1000, penalty=90)
-    # Few inputs leave little room to fit noise, and their boundaries need to bend.
-    return _Habits(0.008 * haste, 50, 600, decay=400 * breadth * min(n_inputs / 8, 1) ** 1.5)
+        # With an input or two, the work is to bend a curve finely. That is badly conditioned, and
+        # takes long steps and much momentum. With many, the danger is fitting noise. The penalty
+        # rises, so that a clean function is found, and kept, before it sets in.
+        fineness, room = min(2 / n_inputs, 1), np.clip((n_inputs - 2) / 8, 0, 1).item() ** 2
+        return _Habits(
+            rate=max(0.03 * fineness, 0.003) / (depth * max(width, 1) ** 0.5),
+            epochs=100,
+            least_steps=max(round(8000 * fineness), 2000),
+            batch_size=64,
+            momentum=1 - min(0.005 / fineness**2, 0.1),
+            penalties=(0.1 * room, 30 * room),
+            decay=100 * room,
+            held_out=np.clip(110 / len(data.x), 0.07, 0.15).item(),
+        )
+    # Labels are noisy from the first step, so here the penalty falls. Few inputs or units leave
+    # little room to fit noise, and each further layer or output spreads the gradient more thinly:
+    # a strong penalty could then switch every unit off.
+    room = min(width, 1) ** 0.5 * min(n_inputs / 8, 1) ** 2.5
+    pull = room / (depth**2 * max(count_outputs(model, as_columns(data.y)) - 1, 1))
+    return _Habits(
+        rate=0.016 * min(width**-0.5, 2) / depth,
+        epochs=50,
+        least_steps=2000 if len(data.x) <= ONE_BATCH else round(2000 - 1400 * room),
+        penalties=(10 * pull, 0.3 * pull),
+        decay=400 * room * min(width, 1) ** 0.5,
+    )
 
 
 def _in_unit_range(x: np.ndarray) -> bool:

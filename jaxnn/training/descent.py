@@ -57,7 +57,7 @@ def descend(
         (value, losses), gradient = jax.value_and_grad(objective.on_batch, has_aux=True)(
             params, batch, n_real
         )
-        params, optimizer = objective.update(
+        params, optimizer = objective.stepper.step(
             params, optimizer, value, gradient, lambda p: objective.on_batch(p, batch, n_real)[0]
         )
         return params, optimizer, loss_sum + losses
@@ -70,7 +70,7 @@ def descend(
 def _stepper(program: Program) -> Callable[..., State]:
     def step(problem: Problem, seed: Any, state: State) -> State:
         objective = Objective(program, problem)
-        params, optimizer = objective.update(
+        params, optimizer = objective.stepper.step(
             state.params, state.optimizer, state.objective, state.gradient, objective
         )
         return state._replace(params=params, optimizer=optimizer)

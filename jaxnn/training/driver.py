@@ -11,10 +11,12 @@ import jax
 import numpy as np
 
 from jaxnn.training import loop
-from jaxnn.training.block import Block, precision
+from jaxnn.training.block import Block
+from jaxnn.training.checking import LOST
+from jaxnn.training.precision import precision
 from jaxnn.training.program import Clock, Report, State
 from jaxnn.training.status import RUNNING, Status
-from jaxnn.training.task import count_params
+from jaxnn.training.task import count_params, param_shapes
 
 STRETCH_SECONDS = 0.5
 LONE_HISTORY = 2048
@@ -98,7 +100,7 @@ def run(
 def _first_stretch(block: Block) -> int:
     """A cautious guess at the steps in one stretch. Later ones go by the clock."""
     program = block.program
-    size = count_params(program.model, program.n_inputs, program.n_outputs)
+    size = count_params(param_shapes(program.model, program.n_inputs, program.n_outputs))
     seconds = 3e-7 + 5e-10 * block.layout.width * size * (program.batch_size + 4)
     if program.exact and not program.stepwise:
         seconds *= 1.5
@@ -113,7 +115,8 @@ def _collect(
         lambda leaf: np.asarray(leaf)[None] if width == 1 else np.asarray(leaf), (state, report)
     )
     status = np.where(state.status == RUNNING, unfinished.code, state.status)
-    blown_up = ~(np.abs(report.last_cost) < np.inf) | ~np.isfinite(report.cost)
+    start_cost = state.start_cost.astype(np.float64) * block.problems.cost_unit
+    blown_up = ~np.isfinite(report.last_cost) | (report.last_cost > LOST * start_cost)
     status = np.where(blown_up, Status.diverged.code, status).astype(np.int8)
 
     steps, *costs = (np.concatenate(column) for column in zip(*logs, strict=True))

@@ -8,18 +8,21 @@ import jax
 import numpy as np
 
 from jaxnn import checks
-from jaxnn.costs import CostLike
+from jaxnn.costs import CostLike, as_cost
 from jaxnn.data import Data
 from jaxnn.models import Linear, Model, Params
+from jaxnn.ownership import is_stock
 from jaxnn.training import driver, loop
-from jaxnn.training.block import Block, assemble, precision
+from jaxnn.training.block import Block, assemble
 from jaxnn.training.checking import search_keeps_gradient
 from jaxnn.training.driver import Outcome, Start
+from jaxnn.training.finishing import finished
+from jaxnn.training.identity import identified
+from jaxnn.training.precision import precision
 from jaxnn.training.program import State
 from jaxnn.training.progress import ProgressBar
 from jaxnn.training.recipe import Recipe
 from jaxnn.training.result import Fit
-from jaxnn.training.separation import with_separation
 from jaxnn.training.status import RUNNING, ConvergenceWarning, Diverged, Interrupted, Status
 from jaxnn.training.task import Setup, Task, prepare
 
@@ -67,7 +70,7 @@ def fit_quietly(
 ) -> Fit:
     """`fit`, with how it ended left in `status` for the caller to `announce`."""
     seed = checks.seed("seed", seed)
-    task = prepare(model, data, cost, recipe, init)
+    task = identified(prepare(model, data, cost, recipe, init))
     block = assemble([task]).with_seeds([seed])
     return Fit(task.setup, seed, _run(task, block, None, progress))
 
@@ -97,8 +100,8 @@ def resume(
     recipe = before.recipe if recipe is None else _compatible(recipe, before)
     if steps is not None or epochs is not None:
         recipe = replace(recipe, steps=steps, epochs=epochs)
-    task = prepare(before.model, data, cost, recipe, earlier=before)
-    same_problem = _problem_of(task.setup) == _problem_of(before)
+    task = identified(prepare(before.model, data, cost, recipe, earlier=before))
+    same_problem = _is_same_problem(task, before)
     total = task.total_steps + fit.steps * is_budget_new
     if total <= fit.steps and not is_budget_new:
         raise ValueError(
@@ -107,13 +110,14 @@ def resume(
     checks.count("the number of steps", total, least=0, most=checks.INT32_MAX // 2)
     if not same_problem and before.scaling is not None and isinstance(before.model, Linear):
         # Whitening is particular to the rows, and drops the directions in which they were flat.
-        task = prepare(before.model, data, cost, recipe, fit.params, replace(before, scaling=None))
+        unscaled = replace(before, scaling=None)
+        task = identified(prepare(before.model, data, cost, recipe, fit.params, unscaled))
 
     origin = before.origin if same_problem else fit.steps
     setup = replace(task.setup, recipe=replace(recipe, steps=total, epochs=None), origin=origin)
     task = replace(task, setup=setup, total_steps=total)
     block = assemble([task]).with_seeds([fit.seed])
-    outcome = _run(task, block, _restart(fit, block, same_problem), progress)
+    outcome = _run(task, block, _restart(fit, task, block, same_problem), progress)
     return announce(Fit(setup, fit.seed, _after(fit.outcome, outcome, task.held is not None)))
 
 
@@ -131,24 +135,32 @@ def _compatible(recipe: Recipe, before: Setup) -> Recipe:
     return replace(recipe, dtype=before.recipe.dtype)
 
 
-def _problem_of(setup: Setup) -> tuple[Any, ...]:
-    """What must stay the same for the best so far and the place in the epoch to carry over."""
-    recipe = setup.recipe
-    checking = (setup.steps_per_epoch, setup.interval, recipe.keeps_best, recipe.validation is None)
-    return setup.fingerprint, setup.cost, checking
+def _is_same_problem(task: Task, before: Setup) -> bool:
+    """Whether the best so far and the place in the epoch carry over."""
+
+    def settings(setup: Setup) -> tuple[Any, ...]:
+        recipe, cost = setup.recipe, as_cost(setup.cost)
+        checking = (setup.steps_per_epoch, setup.interval, recipe.keeps_best, not recipe.holdout)
+        return checking, cost.l2, is_stock(type(cost)) and type(cost)
+
+    # Format 1 kept no record of a user's code, and handed it scaled values.
+    unrecorded = before.edition == 1 and not before.meaning and not task.program.unscaled
+    same_code = unrecorded or task.setup.meaning == before.meaning
+    return task.same_rows and same_code and settings(task.setup) == settings(before)
 
 
 def _run(task: Task, block: Block, begin: Start | None, progress: bool | None) -> Outcome:
     with ProgressBar(f"Fitting {type(task.setup.model).__name__}", progress) as bar:
         outcome = driver.run(block, begin=begin, on_progress=bar, catch_interrupt=True)
-    return with_separation([task], outcome).members(0)
+    return finished([task], outcome).members(0)
 
 
-def _restart(fit: Fit, block: Block, same_problem: bool) -> Start:
+def _restart(fit: Fit, task: Task, block: Block, same_problem: bool) -> Start:
     """The saved state, in the structure that the optimizer gives it."""
-    rescaled = block.init is not None
+    rescaled, (leaves, structure) = block.init is not None, jax.tree.flatten(task.shapes)
+    params = jax.tree.unflatten(structure, fit.outcome.state[: len(leaves)])
     with precision(block.program.dtype):
-        fresh: State = loop.start(*block[:4], block.init if rescaled else fit.outcome.report.params)
+        fresh: State = loop.start(*block[:4], block.init if rescaled else params)
     if rescaled:
         return Start(fresh._replace(steps=np.int32(fit.steps)), fit.steps, -1)
     saved = _unflattened(fresh, fit)
@@ -206,14 +218,19 @@ def announce(fit: Fit, category: type[Warning] = ConvergenceWarning) -> Fit:
             f"Try a lower learning rate{advice}.",
             fit,
         )
-    missed = [rule for rule in fit.recipe.rules if rule.status != Status.stopped_early]
-    if fit.status == Status.max_steps and missed:
+    if fit.status == Status.max_steps and (missed := fit.recipe.goals):
         message = f"{' or '.join(map(repr, missed))} was not met in {fit.steps} steps."
         warnings.warn(message, category, stacklevel=3)
     if fit.status == Status.separable:
         message = (
             "The classes are separable, wholly or in part, so there is no optimum: predictions "
             "hold, but the size of the coefficients is arbitrary. CrossEntropy(l2=1.0) bounds them."
+        )
+        warnings.warn(message, category, stacklevel=3)
+    if fit.status == Status.stalled:
+        message = (
+            "The fit stopped short of its optimum, because some values lie too far from the rest "
+            "of their column. If they stand for gaps, as 1e30 may, fill or drop them."
         )
         warnings.warn(message, category, stacklevel=3)
     return fit

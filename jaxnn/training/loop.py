@@ -14,9 +14,10 @@ import jax.numpy as jnp
 
 from jaxnn.hashing import key_of
 from jaxnn.models import Params
-from jaxnn.training.checking import check, report
+from jaxnn.training.checking import check, report, size_at_start
 from jaxnn.training.descent import descend, draw_batches, window_epochs
 from jaxnn.training.members import Members
+from jaxnn.training.objective import Objective
 from jaxnn.training.program import Clock, Layout, Log, Problem, Program, Report, State
 from jaxnn.training.status import RUNNING
 
@@ -39,16 +40,20 @@ def start(
             params = program.model.init(jax.random.key(seed), program.n_inputs, program.n_outputs)
         params = jax.tree.map(lambda leaf: jnp.asarray(leaf, program.dtype), params)
         number = partial(jnp.asarray, dtype=program.dtype)
+        objective = Objective(program, problem)
         return State(
             params=params,
-            optimizer=problem.optimizer.value().init(params),
+            optimizer=objective.stepper.init(params),
             gradient=jax.tree.map(jnp.zeros_like, params) if program.stepwise else None,
             objective=number(jnp.nan),
             loss_sum=number(0),
             best=params if program.keep_best else None,
             best_score=number(jnp.inf),
             checks_without_gain=jnp.int32(0),
-            ceiling=number(jnp.inf),
+            # An exact program checks its start anyway.
+            start_cost=number(
+                jnp.inf if program.exact else size_at_start(problem, objective.on_sample(params))
+            ),
             status=jnp.int32(RUNNING),
             steps=jnp.int32(0),
         )

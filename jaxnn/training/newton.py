@@ -44,6 +44,15 @@ def newton(curvature: float = 1.0) -> optax.GradientTransformationExtraArgs:
     )
 
 
+def ample_steps(n_params: int) -> int:
+    """More than it needs on a convex cost, unless far values have left it crawling."""
+    return 60 + 4 * _period(n_params) if n_params <= DENSE_LIMIT else 10_000
+
+
+def _period(n_params: int) -> int:
+    return 6 + n_params // 2
+
+
 def _direction(curvature: float) -> optax.GradientTransformationExtraArgs:
     lbfgs = optax.scale_by_lbfgs(memory_size=10)
 
@@ -64,7 +73,7 @@ def _direction(curvature: float) -> optax.GradientTransformationExtraArgs:
         if memory.root.ndim:
             # A Hessian costs about as much as `period` gradients. Paying for one that often at
             # most doubles the work on an easy problem, and gives Newton's pace on a hard one.
-            period = 6 + len(point) // 2
+            period = _period(len(point))
             memory = jax.lax.cond(memory.steps % period == period - 1, restart, lambda: memory)
         slope = jnp.dot(gradient, memory.inverse_root)
         step, history = lbfgs.update(slope, memory.lbfgs, jnp.dot(memory.root, point))

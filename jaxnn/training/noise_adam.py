@@ -1,10 +1,11 @@
-"""The default optimizer for an MLP: Adam with a weight penalty that follows the noise."""
+"""Adam with a weight penalty that follows the training cost. Files of format 1 use it."""
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import optax
+
+from jaxnn.training.averaged_adam import is_weight, with_penalty
 
 _MEMORY_STEPS = 1000
 
@@ -16,20 +17,15 @@ def noise_adam(learning_rate: Any, penalty: float, weight_decay: float = 0.0, **
     proportional to the noise variance, which the training cost estimates. The running mean of
     that cost starts at zero, so that the network finds the signal before the penalty sets in.
     `weight_decay` is AdamW's. Neither touches the biases.
+
+    It cannot tell noise from a function that it has yet to learn, and may flatten that too.
     """
 
     def add_penalty(gradient: Any, recent: Any, params: Any, *, value: Any, **_: Any) -> Any:
         recent += (jnp.clip(value, 0, 1) - recent) / _MEMORY_STEPS
-        pull = penalty * recent
-        return jax.tree.map(
-            lambda g, p: g + pull * p if p.ndim >= 2 else g, gradient, params
-        ), recent
+        return with_penalty(gradient, params, penalty * recent), recent
 
     follow = optax.GradientTransformationExtraArgs(lambda params: jnp.zeros(()), add_penalty)  # type: ignore[arg-type]
     return optax.chain(
-        follow, optax.adamw(learning_rate, weight_decay=weight_decay, mask=_is_weight, **adam)
+        follow, optax.adamw(learning_rate, weight_decay=weight_decay, mask=is_weight, **adam)
     )
-
-
-def _is_weight(params: Any) -> Any:
-    return jax.tree.map(lambda leaf: leaf.ndim >= 2, params)

@@ -1,31 +1,44 @@
 """What one member minimises, and how it is measured. All of it runs while tracing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import optax
 
-from jaxnn.costs import targets_like, weighted_mean
+from jaxnn.costs import row_by_row, takes_whole_batches, targets_like, weighted_mean
 from jaxnn.data import Data
 from jaxnn.hashing import key_of
-from jaxnn.models import Params, outputs_of
+from jaxnn.models import Linear, Model, Params, outputs_of
+from jaxnn.ownership import overrides
 from jaxnn.training.order import permute
 from jaxnn.training.program import Problem, Program
 from jaxnn.training.scaling import times_map
+from jaxnn.training.stepper import Stepper
+from jaxnn.training.user_units import in_user_units
 
 _MOST_ACTIVATIONS = 1 << 24  # Beyond this, a whole table's cost is summed in pieces.
+_SAMPLE_ROWS = 2048
 
 
 @dataclass(frozen=True)
 class Objective:
+    """Costs are in the descent's units: the user's, over `problem.cost_unit`."""
+
     program: Program
     problem: Problem
+    as_given: bool = False  # Far values stay far, and each output counts in its own units.
 
     def __call__(self, params: Params) -> jax.Array:
         """The cost on all training rows."""
         return self._mean_loss(params, self.problem.train) + self.penalty(params)
+
+    def on_sample(self, params: Params) -> jax.Array:
+        """The cost on rows spread over the table, for a rough figure."""
+        every = -(-self.program.n_rows // _SAMPLE_ROWS)
+        rows = jax.tree.map(lambda field: field[::every], self.problem.train)
+        return self._mean_loss(params, rows) + self.penalty(params)
 
     def on_batch(self, params: Params, batch: Data, n_real: Any) -> tuple[jax.Array, jax.Array]:
         """An unbiased estimate of the cost, and the sum of the batch's losses.
@@ -33,15 +46,26 @@ class Objective:
         Weights are relative to the mean over all rows. Normalising them within the batch would
         cancel them at batch size 1. Padding has weight 0, beyond the `n_real` rows.
         """
-        losses = self._cost.row_losses(self._applied(params), self.program.model, batch)
-        loss_sum = (losses if batch.weight is None else batch.weight * losses).sum()
+        if self.program.by_row:
+            losses = self._row_losses(params, batch)
+            loss_sum = (losses if batch.weight is None else batch.weight * losses).sum()
+        else:
+            last_size = self.program.n_rows % self.program.batch_size
+            loss_sum = n_real * self._unpadded_loss(params, batch, n_real, last_size)
         return loss_sum / n_real + self.penalty(params), loss_sum
 
     def penalty(self, params: Params) -> jax.Array:
-        cost, weights = self._cost, self._on_user_inputs(params)
-        if self.problem.x_map is not None:  # In tiny units a square overflows, and 0 × inf is NaN.
-            weights = jax.tree.map(lambda leaf: jnp.where(cost.l2 > 0, leaf, 0), weights)
-        return cost.penalty(weights, self.problem.total_weight)
+        cost, problem = self._cost, self.problem
+        if overrides(cost, "penalty"):  # Any scaling then leaves the rows unscaled.
+            return self._in_unit(cost.penalty(self._handed(params)[0], problem.total_weight))
+        if problem.x_map is not None:
+            # In tiny units a square overflows, and 0 × inf is NaN.
+            weight = times_map(params.weight, problem.x_map)
+            params = params._replace(weight=jnp.where(jnp.any(cost.l2 > 0), weight, 0))
+        penalty = cost.penalty(params, problem.total_weight)
+        if self.program.unscaled and isinstance(self.program.model, Linear):
+            return self._in_unit(penalty * problem.scaling.y_scale[0] ** 2)  # type: ignore[union-attr]
+        return penalty
 
     def validation_loss(self, params: Params) -> jax.Array:
         """The cost on all held-out rows, without the penalty; NaN if there are none."""
@@ -62,59 +86,87 @@ class Objective:
         if self.program.reshuffle:
             laps = turn // n_slices
             rows = jnp.where(laps > 0, permute(key_of(~seed, laps), rows, n_held, n_held), rows)
-        return self._mean_loss(params, batch_of(held, rows, slots < n_held))
+        batch = batch_of(held, rows, slots < n_held)
+        if self.program.by_row:
+            return self._mean_loss(params, batch)
+        return self._unpadded_loss(params, batch, (slots < n_held).sum(), n_held // n_slices)
 
     def errors(self, params: Params) -> tuple[jax.Array, jax.Array]:
         """The largest and the mean absolute error on the training rows, in the user's units."""
-        model, train = self.program.model, self.problem.train
-        outputs = outputs_of(model, self._applied(params), train.x, train.h)
-        errors = jnp.abs(outputs - targets_like(outputs, train.y, model))
-        errors *= self.problem.error_unit[None, :]
+        train = self.problem.train
+        errors = jnp.abs(self._errors(params, train))
         counted = (
             errors if train.weight is None else jnp.where(train.weight[:, None] > 0, errors, 0)
         )
         return counted.max(), weighted_mean(errors.mean(axis=1), train.weight)
 
-    def update(
-        self, params: Params, state: Any, value: jax.Array, gradient: Params, value_fn: Any
-    ) -> tuple[Params, Any]:
-        """One step of the optimizer, with the extra arguments that line searches take."""
-        optimizer = optax.with_extra_args_support(self.problem.optimizer.value())
-        updates, new_state = optimizer.update(
-            gradient, state, params, value=value, grad=gradient, value_fn=value_fn
-        )
-        # Some optimizers promote their state on the first step, but a loop's types are fixed.
-        new_state = jax.tree.map(lambda new, old: jnp.asarray(new, old.dtype), new_state, state)
-        return optax.apply_updates(params, updates), new_state
+    @cached_property
+    def stepper(self) -> Stepper:
+        return Stepper(self.problem.optimizer.value())
 
     @property
     def _cost(self) -> Any:
         return self.problem.cost.value()
 
+    def _errors(self, params: Params, data: Data) -> jax.Array:
+        params, model = self._handed(params)
+        outputs = outputs_of(model, params, data.x, data.h)
+        return (outputs - targets_like(outputs, data.y, model)) * self.problem.error_unit[None, :]
+
+    def _row_losses(self, params: Params, data: Data) -> jax.Array:
+        cost, data = self._cost, self._bounded(data)
+        if self.as_given and self.program.uneven_targets:
+            return 0.5 * (self._errors(params, data) ** 2).sum(axis=1)
+        if takes_whole_batches(cost):
+            return self._in_unit(row_by_row(cost, *self._handed(params), data))
+        return self._in_unit(cost.row_losses(*self._handed(params), data))
+
     def _mean_loss(self, params: Params, data: Data) -> jax.Array:
-        params, model, n_rows = self._applied(params), self.program.model, len(data.x)
-        units = count_units(params)
+        if not self.program.by_row:
+            return self._in_unit(self._cost.mean_loss(*self._handed(params), data))
+        n_rows, units = len(data.x), count_units(params)
         if n_rows * units <= max(_MOST_ACTIVATIONS, data.x.size):
-            return self._cost.mean_loss(params, model, data)
+            return weighted_mean(self._row_losses(params, data), data.weight)
         size = max(_MOST_ACTIVATIONS // 16 // units, 1)
 
         @jax.checkpoint
         def piece(start: jax.Array) -> jax.Array:
             slots = start + jnp.arange(size, dtype=jnp.int32)
             batch = batch_of(data, jnp.minimum(slots, n_rows - 1), slots < n_rows)
-            return (batch.weight * self._cost.row_losses(params, model, batch)).sum()
+            return (batch.weight * self._row_losses(params, batch)).sum()
 
         total = jax.lax.map(piece, jnp.arange(0, n_rows, size, dtype=jnp.int32)).sum()
         return total / (n_rows if data.weight is None else data.weight.sum())
 
-    def _on_user_inputs(self, params: Params) -> Params:
-        if self.problem.x_map is None:
-            return params
-        return params._replace(weight=times_map(params.weight, self.problem.x_map))
+    def _unpadded_loss(self, params: Params, batch: Data, n_real: Any, short: int) -> jax.Array:
+        """The mean loss of a batch that is either full, or has `short` rows and then padding."""
+        if not self.program.weighted:
+            batch = replace(batch, weight=None)
+        if short in (0, len(batch.x)):
+            return self._mean_loss(params, batch)
+        return jax.lax.cond(
+            n_real == short,
+            lambda: self._mean_loss(params, jax.tree.map(lambda field: field[:short], batch)),
+            lambda: self._mean_loss(params, batch),
+        )
 
-    def _applied(self, params: Params) -> Params:
-        """The parameters that act on the stored rows."""
-        return self._on_user_inputs(params) if self.program.deferred else params
+    def _handed(self, params: Params) -> tuple[Params, Model]:
+        """The parameters and the model that act on the stored rows."""
+        model, problem = self.program.model, self.problem
+        if problem.scaling is not None:
+            return in_user_units(model, problem.scaling, params)
+        if self.program.deferred:
+            return params._replace(weight=times_map(params.weight, problem.x_map)), model
+        return params, model
+
+    def _bounded(self, data: Data) -> Data:
+        bounds = self.problem.bounds
+        if bounds is None or self.as_given:
+            return data
+        return replace(data, x=jnp.clip(data.x, bounds[:1], bounds[1:]))
+
+    def _in_unit(self, cost: jax.Array) -> jax.Array:
+        return cost / self.problem.cost_unit if self.program.unscaled else cost
 
 
 def count_units(params: Params) -> int:

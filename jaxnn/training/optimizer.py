@@ -3,7 +3,7 @@
 import inspect
 import math
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, TypeAlias
@@ -13,6 +13,10 @@ import jax.numpy as jnp
 import optax
 
 from jaxnn import checks
+from jaxnn.models import Layer
+from jaxnn.ownership import is_stock
+from jaxnn.training.meaning import Keyed
+from jaxnn.training.stepper import Stepper
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -50,7 +54,7 @@ class Optimizer(Call):
     """An Optax factory and its arguments: `Optimizer(optax.adam, learning_rate=0.01)`.
 
     Float arguments are traced, so a new rate does not compile again. A ready-made
-    `optax.adam(0.01)` works in a `Recipe` too, but each new one compiles afresh.
+    `optax.adam(0.01)` works in a `Recipe` too, but each new rate in one compiles afresh.
     """
 
 
@@ -62,7 +66,16 @@ class Schedule(Call):
     """
 
 
-OptimizerLike: TypeAlias = Optimizer | optax.GradientTransformation
+OptimizerLike: TypeAlias = Optimizer | optax.GradientTransformation | optax.MultiSteps
+
+
+def is_stock_call(value: Any) -> bool:
+    """Whether an optimizer, or an argument of one, holds no code or state of the user's."""
+    if isinstance(value, Call):
+        return is_stock(value.factory) and is_stock_call(value.items)
+    if type(value) is tuple:
+        return all(map(is_stock_call, value))
+    return value is None or isinstance(value, numbers.Number | str)
 
 
 @jax.tree_util.register_dataclass
@@ -71,22 +84,32 @@ class TracedCall:
     """A `Call` as a pytree whose leaves are its float arguments."""
 
     traced: dict[str, Any]
-    factory: Any = field(metadata={"static": True})
-    fixed: tuple[tuple[str, Any], ...] | None = field(metadata={"static": True})
+    form: Keyed = field(metadata={"static": True})  # The factory and its other arguments.
+
+    @property
+    def factory(self) -> Any:
+        return self.form.value[0]
 
     def value(self) -> Any:
-        if self.fixed is None:  # Ready-made, with nothing to call.
-            return self.factory
+        factory, fixed = self.form.value
+        if fixed is None:  # Ready-made, with nothing to call.
+            return factory
         traced = {k: v.value() if isinstance(v, TracedCall) else v for k, v in self.traced.items()}
-        return self.factory(**traced, **dict(self.fixed))
+        return factory(**traced, **dict(fixed))
 
 
-def trace_call(call: Call | optax.GradientTransformation) -> TracedCall:
+def trace_call(call: Call | OptimizerLike, meaning: Hashable = None) -> TracedCall:
+    """`meaning` stands for the call, as in `Traced.of`."""
     if not isinstance(call, Call):
-        return TracedCall({}, call, None)
+        return TracedCall({}, Keyed((call, None), meaning))
     names = _traceable(call)
-    traced = {k: trace_call(v) if isinstance(v, Call) else v for k, v in call.items if k in names}
-    return TracedCall(traced, call.factory, tuple(i for i in call.items if i[0] not in names))
+    traced = {
+        name: trace_call(value, meaning) if isinstance(value, Call) else value
+        for name, value in call.items
+        if name in names
+    }
+    form = (call.factory, tuple(item for item in call.items if item[0] not in names))
+    return TracedCall(traced, Keyed(form, meaning or form))
 
 
 @lru_cache(maxsize=1024)
@@ -100,7 +123,13 @@ def _traceable(call: Call) -> frozenset[str]:
             made = call.factory(**{**plain, name: number})
             if isinstance(call, Schedule):
                 return made(jnp.zeros((), jnp.int32))
-            return made.init(jnp.zeros(1))
+            if not hasattr(made, "update"):
+                raise ValueError(f"{call!r} must make an Optax optimizer, got {made!r}")
+            stepper, layer = Stepper(made), Layer(jnp.zeros((1, 1)), jnp.zeros(1))
+            state = stepper.init(layer)
+            if is_stock_call(call):  # These branch only as they are made.
+                return state
+            return stepper.step(layer, state, number, layer, lambda point: point.bias.sum())
 
         key = (call.factory, name, tuple(plain))
         if key not in _WORKS_TRACED:
@@ -109,6 +138,10 @@ def _traceable(call: Call) -> frozenset[str]:
                 _WORKS_TRACED[key] = True
             except jax.errors.JAXTypeError:
                 _WORKS_TRACED[key] = False
+            except (ValueError, TypeError, LookupError, AttributeError):
+                if is_stock_call(call):
+                    raise
+                return False  # It may need the real parameters. As a constant it always works.
         return _WORKS_TRACED[key]
 
     floats = (name for name, value in call.items if isinstance(value, float))
@@ -120,6 +153,8 @@ _signature = lru_cache(maxsize=256)(inspect.signature)
 
 
 def _checked(name: str, value: Any) -> Any:
+    if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+        raise ValueError(f"{name} must be a whole number as a seed, got a JAX random key")
     if getattr(value, "shape", None) == ():
         value = value.item()
     if isinstance(value, numbers.Real) and not isinstance(value, bool):

@@ -11,14 +11,15 @@ from jaxnn.models import (
     Layer,
     LinearRegression,
     LogisticRegression,
-    Model,
     Params,
+    is_built_in,
     output_kind,
     outputs_of,
 )
 from jaxnn.models.protocol import require_matching_h
-from jaxnn.training.block import precision
 from jaxnn.training.chunks import aligned_empty, for_each_chunk
+from jaxnn.training.meaning import Keyed, meaning_of
+from jaxnn.training.precision import precision
 from jaxnn.training.task import Setup
 
 REGRESSIONS = (LinearRegression, LogisticRegression)
@@ -62,10 +63,10 @@ def predict(
 ) -> np.ndarray:
     """Outputs `(rows, outputs)`, or `(members, rows, outputs)` if `params` has a member axis.
 
-    `params` are in the descent's coordinates: in float32, folding a large shift into the bias
-    would lose the signal.
+    Unless the setup is `folded`, `params` are in the descent's coordinates: in float32, folding
+    a large shift into the bias would lose the signal.
     """
-    scaling, dtype = setup.scaling, setup.dtype
+    scaling, dtype = (None, "float64") if setup.folded else (setup.scaling, setup.dtype)
     # Powers of 4, so that any number of row counts costs at most eight compilations.
     size = 4 ** ((max(len(x) - 1, 0).bit_length() + 1) // 2)
     size = min(size, max(_MOST_ROWS // (members or 1), 16))
@@ -74,6 +75,7 @@ def predict(
     shape = (*([members] if members else []), len(x), setup.n_outputs)
     result = np.empty(shape, np.float64 if rescales else dtype)
     apply = _apply if members is None else _apply_each
+    model = _keyed(setup, params, members, size, h is not None, dtype, method)
 
     def fill(rows: slice) -> None:
         chunk = x[rows]
@@ -81,7 +83,7 @@ def predict(
         piece = _padded(chunk if scaling is None else scaling.inputs(chunk), size, dtype)
         modulator = None if h is None else _padded(h[rows], size, dtype)
         with precision(dtype):
-            outputs = np.asarray(apply(setup.model, params, piece, modulator, method))
+            outputs = np.asarray(apply(model, params, piece, modulator, method))
         result[..., rows, :] = outputs[..., : len(chunk), :]
 
     for_each_chunk(fill, x, size)
@@ -105,9 +107,27 @@ def _padded(values: np.ndarray, size: int, dtype: str) -> np.ndarray:
     return padded
 
 
-_apply = jax.jit(outputs_of, static_argnums=(0, 4))
+def _keyed(
+    setup: Setup, params: Params, members: Any, size: int, has_h: bool, dtype: str, method: str
+) -> Keyed:
+    """The model, keyed by what it computes now if the user wrote any of it."""
+    model = setup.model
+    if is_built_in(model):
+        return Keyed(model, model)
+    one = params if members is None else jax.tree.map(lambda leaf: leaf[0], params)
+    x = jax.ShapeDtypeStruct(
+        (size, setup.n_inputs if setup.folded else setup.n_scaled_inputs), dtype
+    )
+    h = jax.ShapeDtypeStruct((size,), dtype) if has_h else None
+    with precision(dtype):
+        return Keyed(model, meaning_of(partial(outputs_of, model, method=method), one, x, h))
 
 
 @partial(jax.jit, static_argnums=(0, 4))
-def _apply_each(model: Model, params: Params, x: Any, h: Any, method: str) -> jax.Array:
-    return jax.vmap(lambda own: outputs_of(model, own, x, h, method))(params)
+def _apply(model: Keyed, params: Params, x: Any, h: Any, method: str) -> jax.Array:
+    return outputs_of(model.value, params, x, h, method)
+
+
+@partial(jax.jit, static_argnums=(0, 4))
+def _apply_each(model: Keyed, params: Params, x: Any, h: Any, method: str) -> jax.Array:
+    return jax.vmap(lambda own: outputs_of(model.value, own, x, h, method))(params)

@@ -4,13 +4,15 @@
 tolerances, step counts and seeds change for free.
 """
 
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from jaxnn.data import Data
 from jaxnn.models import Model, Params
 from jaxnn.training.optimizer import TracedCall
 from jaxnn.training.order import Cycle
+from jaxnn.training.scaling import Scaling
 from jaxnn.training.traced import Traced
 
 
@@ -18,7 +20,9 @@ from jaxnn.training.traced import Traced
 class Program:
     """Whatever shapes the compiled code, beyond the shapes of its arguments."""
 
-    model: Model
+    model: Model = field(compare=False)
+    built_in: Model | None  # The model again, if its equality can be trusted.
+    meaning: Hashable  # Of all the user's code in it, or None if there is none. See `identity`.
     dtype: str
     n_inputs: int  # As the parameters see them, after any whitening.
     n_outputs: int
@@ -33,6 +37,11 @@ class Program:
     slices: int
     reshuffle: bool
     deferred: bool  # See `Scaling.deferred`.
+    unscaled: bool  # The rows are stored as given, and the parameters are converted to meet them.
+    reads_errors: bool  # A rule compares the outputs with the targets.
+    weighted: bool
+    by_row: bool  # The cost is a mean over rows, so rows can be weighted and padded.
+    uneven_targets: bool  # Each output is scaled apart, so the descent's cost has no unit.
 
     @property
     def steps_per_epoch(self) -> int:
@@ -56,6 +65,9 @@ class Problem(NamedTuple):
     cycle: Cycle | None
     total_weight: Any
     x_map: Any  # For a scaled regression, whose penalty is in the user's units. Else None.
+    scaling: Scaling | None  # For an `unscaled` program.
+    bounds: Any  # `Scaling.bounds`, for one that is not.
+    least_start: Any  # A starting cost below this is no measure of the problem's size.
     error_unit: Any  # Turn errors and costs of scaled targets back into the user's units.
     cost_unit: Any
     cost: Traced
@@ -86,7 +98,7 @@ class State(NamedTuple):
     best: Params | None
     best_score: Any
     checks_without_gain: Any
-    ceiling: Any  # A cost above this has diverged.
+    start_cost: Any  # Its size, by which to judge divergence. Infinite until it is measured.
     status: Any
     steps: Any
 

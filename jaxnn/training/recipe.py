@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import optax
 
 from jaxnn import checks
 from jaxnn.data import Data
-from jaxnn.training.optimizer import Optimizer, OptimizerLike
+from jaxnn.training.optimizer import OptimizerLike
+from jaxnn.training.status import Status
 from jaxnn.training.stopping import StopRule
 from jaxnn.training.validation import Validation
 
@@ -35,7 +35,8 @@ class Recipe:
         keep: "last" or "best" weights. By default the best if there is validation, else the
             last. Without validation, "best" goes by the training cost.
         scale: Descend on scaled inputs, and on scaled targets under `SquaredError` with a
-            linear output. "all" scales the targets under any cost, which may change its meaning.
+            linear output. "all" does so under any cost, which suits one that reads only the
+            errors. Either way, code of your own is handed your own units.
         dtype: "float32" or "float64". By default float64 for regressions, else float32.
     """
 
@@ -51,7 +52,7 @@ class Recipe:
     dtype: Any = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.optimizer, Optimizer | optax.GradientTransformation):
+        if not isinstance(self.optimizer, OptimizerLike):
             raise ValueError(
                 "optimizer must be a jaxnn.Optimizer, such as Optimizer(optax.sgd, "
                 f"learning_rate=0.1), or an Optax transformation, got {self.optimizer!r}"
@@ -85,6 +86,15 @@ class Recipe:
     def rules(self) -> tuple[Any, ...]:
         """`stop` as a tuple."""
         return self.stop if isinstance(self.stop, tuple) else (self.stop,) * (self.stop is not None)
+
+    @property
+    def goals(self) -> tuple[Any, ...]:
+        """The rules that a fit can succeed by, and so miss."""
+        return tuple(rule for rule in self.rules if rule.status != Status.stopped_early)
+
+    @property
+    def seeks_convergence(self) -> bool:
+        return any(rule.status == Status.converged for rule in self.rules)
 
     @property
     def holdout(self) -> Validation | None:

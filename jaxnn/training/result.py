@@ -9,13 +9,13 @@ import numpy as np
 
 from jaxnn import checks
 from jaxnn.costs import CostLike
-from jaxnn.models import Layer, LogisticRegression, Model, Params
+from jaxnn.models import Model, Params
 from jaxnn.training import prediction
-from jaxnn.training.block import precision
 from jaxnn.training.driver import Outcome
-from jaxnn.training.newton import newton
+from jaxnn.training.finishing import in_user_units
+from jaxnn.training.precision import precision
 from jaxnn.training.recipe import Recipe
-from jaxnn.training.scaling import Scaling, absorbs_scaling
+from jaxnn.training.scaling import Scaling
 from jaxnn.training.status import BY_CODE, Status
 from jaxnn.training.task import Setup
 
@@ -75,7 +75,7 @@ class Fit:
 
     @cached_property
     def params(self) -> Params:
-        """The kept parameters, as NumPy arrays in the user's units.
+        """The kept parameters, as NumPy arrays in the user's units; float64 if they were scaled.
 
         UESMANN and a user's own model cannot take up a scaling. With `scale=True`, their
         parameters act on `fit.scaling.inputs(x)`; `predict` sees to that.
@@ -141,7 +141,7 @@ class Fit:
 
     @cached_property
     def _on_device(self) -> Params:
-        with precision(self.setup.dtype):
+        with precision("float64" if self.setup.folded else self.setup.dtype):
             return jax.device_put(self.outcome.report.params)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -158,18 +158,5 @@ class Fit:
 
 
 def user_params(setup: Setup, params: Params) -> Params:
-    """Parameters in the user's units, where the model allows it. Leading axes are kept."""
-    if _drifts(setup):
-        weight, bias = params
-        params = Layer(weight - weight.mean(-2, keepdims=True), bias - bias.mean(-1, keepdims=True))
-    if setup.scaling is None or not absorbs_scaling(setup.model):
-        return jax.tree.map(np.array, params)
-    with np.errstate(over="ignore", invalid="ignore"):  # Those of a diverged fit are infinite.
-        folded = setup.scaling.to_user(setup.model, params)
-        return jax.tree.map(lambda leaf: leaf.astype(setup.dtype), folded)
-
-
-def _drifts(setup: Setup) -> bool:
-    """A softmax ignores what is added to every class, and Newton's method lets rounding do so."""
-    is_multinomial = isinstance(setup.model, LogisticRegression) and setup.n_outputs > 1
-    return is_multinomial and getattr(setup.recipe.optimizer, "factory", None) is newton
+    """A copy of kept parameters, in the user's units where the model allows it."""
+    return jax.tree.map(np.array, params) if setup.folded else in_user_units(setup, params)

@@ -1,14 +1,16 @@
 """The change of units between the user's data and the coordinates that the descent sees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxnn.models import Layer, Model, Params
 
 
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Scaling:
     """Scaled inputs are `(x - x_shift) @ x_map`; scaled targets are `(y - y_shift) / y_scale`.
@@ -21,13 +23,18 @@ class Scaling:
         deferred: The descent multiplies the weights by `x_map` and leaves the rows only
             shifted. That saves a product with the whole table, and is as accurate unless
             `x_map` is badly conditioned.
+        bounds: `(2, inputs)`, in the user's units. The descent reads an outlier as the nearer of
+            its column's bounds. None if there are no outliers.
+        x_spread: `(inputs,)`, the root mean square of `x - x_shift`, for a regression.
     """
 
     x_shift: np.ndarray
     x_map: np.ndarray
     y_shift: np.ndarray
     y_scale: np.ndarray
-    deferred: bool = False
+    deferred: bool = field(default=False, metadata={"static": True})
+    bounds: np.ndarray | None = None
+    x_spread: np.ndarray | None = None
 
     @cached_property
     def scales_targets(self) -> bool:
@@ -42,13 +49,19 @@ class Scaling:
         return centred
 
     def to_user(self, model: Any, params: Params) -> Params:
-        """Parameters that give the same function in the user's units. Leading axes are kept."""
+        """Parameters that give the same function in the user's units. Leading axes are kept.
+
+        For NumPy or JAX arrays.
+        """
 
         def first(layer: Layer) -> Layer:
-            scaled, h_weight = np.split(layer.weight, [self.x_map.shape[-1]], axis=-1)
-            weight = times_map(scaled, self.x_map)
+            rank = self.x_map.shape[-1]
+            weight = times_map(layer.weight[..., :rank], self.x_map)
             bias = layer.bias - weight @ self.x_shift
-            return Layer(np.concatenate([weight, h_weight], axis=-1), bias)
+            joined = weight.__array_namespace__().concat(
+                [weight, layer.weight[..., rank:]], axis=-1
+            )
+            return Layer(joined, bias)
 
         def last(layer: Layer) -> Layer:
             return Layer(

@@ -21,6 +21,8 @@ class Status(StrEnum):
     """The cost blew up."""
     interrupted = "interrupted"
     """Ctrl-C came first."""
+    stalled = "stalled"
+    """Far values keep a regression from an optimum that can be confirmed."""
 
     @property
     def code(self) -> int:

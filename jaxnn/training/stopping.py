@@ -17,8 +17,8 @@ class Reading(NamedTuple):
     cost: jax.Array
     previous_cost: jax.Array
     gradient_norm: jax.Array | float
-    max_error: jax.Array
-    mean_error: jax.Array
+    max_error: jax.Array | float
+    mean_error: jax.Array | float
     checks_without_gain: jax.Array
 
 
@@ -74,7 +74,7 @@ class MaxError(_Tolerance):
     status = Status.target_met
 
     def met(self, reading: Reading) -> jax.Array:
-        return reading.max_error <= self.tolerance
+        return jnp.less_equal(reading.max_error, self.tolerance)
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class MeanError(_Tolerance):
     status = Status.target_met
 
     def met(self, reading: Reading) -> jax.Array:
-        return reading.mean_error <= self.tolerance
+        return jnp.less_equal(reading.mean_error, self.tolerance)
 
 
 @dataclass(frozen=True)

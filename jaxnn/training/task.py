@@ -1,6 +1,5 @@
 """Checks a problem once, on the host, and settles everything that the loop needs to know."""
 
-import zlib
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -9,24 +8,35 @@ import jax
 import numpy as np
 
 from jaxnn import checks
-from jaxnn.costs import CostLike, as_cost, default_cost, weights_of
+from jaxnn.costs import (
+    CostLike,
+    CrossEntropy,
+    as_cost,
+    default_cost,
+    takes_whole_batches,
+    weights_of,
+)
 from jaxnn.data import Data, checked, is_number_list, matched, names_in
-from jaxnn.models import Linear, Model, Params, outputs_of
+from jaxnn.models import Linear, Model, Params, has_own_equation, is_built_in, outputs_of
 from jaxnn.models.protocol import require_matching_h
-from jaxnn.training import targets
+from jaxnn.ownership import is_stock, overrides
+from jaxnn.training import format_1, targets
+from jaxnn.training.cost_probes import cost_unit_of, splits_into_rows
 from jaxnn.training.defaults import recipe_for
+from jaxnn.training.fingerprint import fingerprint
+from jaxnn.training.newton import ample_steps, newton
+from jaxnn.training.optimizer import is_stock_call
 from jaxnn.training.order import stride_of
+from jaxnn.training.precision import precision
 from jaxnn.training.program import Program
 from jaxnn.training.recipe import Recipe
-from jaxnn.training.scaling import (
-    Scaling,
-    absorbs_scaling,
-)
-from jaxnn.training.standardising import choose_scaling, widened
-from jaxnn.training.stopping import CostChange, GradientNorm
+from jaxnn.training.scaling import Scaling, absorbs_scaling
+from jaxnn.training.standardising import choose_scaling, needs_raw_rows, widened
+from jaxnn.training.stopping import MaxError, MeanError
 from jaxnn.training.validation import split_rows
 
 MAX_PARAMETERS = 200_000_000
+EDITION = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +57,23 @@ class Setup:
     steps_per_epoch: int
     interval: int  # Steps from one check to the next.
     origin: int = 0  # The step at which these rows were first seen.
+    # These defaults describe a file of format 1, which lacks the fields.
+    edition: int = 1  # Of the rules for the held-out rows, the scaling and the fingerprint.
+    folded: bool = False  # The kept parameters are stored in the user's units, in float64.
+    meaning: str = ""  # What the user's own code in the model and the cost computed.
+
+    @property
+    def promises_optimum(self) -> bool:
+        """Whether `converged` says more than that a rule was met: so for Newton's method."""
+        recipe = self.recipe
+        return (
+            isinstance(self.model, Linear)
+            and getattr(recipe.optimizer, "factory", None) is newton
+            and recipe.seeks_convergence
+            and self.folded
+            and self.steps_per_epoch == 1
+            and not recipe.keeps_best
+        )
 
     @property
     def n_scaled_inputs(self) -> int:
@@ -65,6 +92,9 @@ class Task:
     held_rows: np.ndarray | None
     total_steps: int
     init: Params | None  # In the descent's coordinates.
+    shapes: Params  # Of the parameters, likewise.
+    cost_unit: float  # The descent's cost is the user's over this.
+    same_rows: bool  # As those of the fit that is resumed.
 
     @property
     def train(self) -> Data:
@@ -78,6 +108,7 @@ def prepare(
     recipe: Recipe | None = None,
     init: Params | None = None,
     earlier: Setup | None = None,
+    edition: int = EDITION,
 ) -> Task:
     """Raise `ValueError` for whatever is wrong, before anything is compiled.
 
@@ -89,7 +120,8 @@ def prepare(
     rows = _checked_rows(model, data, columns, earlier.n_inputs if earlier else None)
     n_inputs = rows.x.shape[1]
     cost = default_cost(model) if cost is None else cost
-    recipe = recipe_for(model, rows) if recipe is None else recipe
+    if recipe is None:
+        recipe = format_1.recipe_for(model, rows) if edition == 1 else recipe_for(model, rows)
     checks.instance("recipe", recipe, Recipe)
     if init is not None:
         init, n_outputs = _checked_init(model, init, rows)
@@ -99,15 +131,32 @@ def prepare(
     targets.require_suitable(model, as_cost(cost), rows, n_outputs)
 
     stride = stride_of(rows.h) if recipe.shuffle == "stride" else 1
-    train_rows, held, held_rows = _hold_out(model, cost, recipe, rows, columns, n_outputs, stride)
+    own_held = _own_held_rows(model, cost, recipe, rows, columns, n_outputs)
+    checksum = fingerprint(rows, own_held)
+    same_rows = earlier is not None and earlier.fingerprint == checksum
+    if earlier is not None and earlier.edition == 1:
+        same_rows = format_1.has_same_rows(earlier, recipe, rows, own_held)
+        if same_rows:
+            edition, checksum = 1, earlier.fingerprint
+    train_rows, held, held_rows = _hold_out(
+        model, recipe, rows, own_held, n_outputs, stride, edition
+    )
     train = rows if train_rows is None else rows.take(train_rows)
+
     scaling = earlier.scaling if earlier else None
-    if scaling is not None and not isinstance(model, Linear):
-        scaling = widened(scaling, train)
+    if scaling is not None and not same_rows and not isinstance(model, Linear):
+        scaling = widened(scaling, model, cost, train)
     if recipe.scale and scaling is None:
         scaling = choose_scaling(model, cost, train, n_outputs, recipe.scale == "all")
+        if edition == 1 and not isinstance(model, Linear):
+            scaling = format_1.network_scaling(scaling, train)
         if init is not None and absorbs_scaling(model):
             init = scaling.from_user(model, init)
+    # Scaling must not show to the user's code. If that could see it, the rows stay as they are.
+    unscaled = scaling is not None and (
+        needs_raw_rows(model, cost) or (scaling.scales_targets and overrides(cost, "loss"))
+    )
+    cost_unit, uneven_targets = cost_unit_of(cost, scaling, unscaled)
 
     n_rows = len(train.x)
     batch_size = min(recipe.batch_size or n_rows, n_rows)
@@ -119,15 +168,28 @@ def prepare(
     if holdout and holdout.checks:
         interval = earlier.interval if earlier else max(total // holdout.checks, 1)
 
-    dtype = recipe.dtype or ("float64" if isinstance(model, Linear) else "float32")
+    # Raw rows may hold a small spread on a large shift, which float32 would lose.
+    dtype = recipe.dtype or ("float64" if isinstance(model, Linear) or unscaled else "float32")
+    dtype = earlier.dtype if earlier else dtype
+    folded = isinstance(model, Linear) and dtype == "float64"
+    folded |= unscaled and absorbs_scaling(model) and has_own_equation(model)
     flat = earlier.flat if earlier else np.ndim(data.y) == 1
     shape = (n_inputs, n_outputs, flat, *columns)
-    setup = Setup(
-        model, cost, recipe, scaling, dtype, *shape, _fingerprint(rows, held), per_epoch, interval
-    )
+    timing = (per_epoch, interval, 0)
+    setup = Setup(model, cost, recipe, scaling, dtype, *shape, checksum, *timing, edition, folded)
+    shapes = param_shapes(model, setup.n_scaled_inputs, n_outputs)
+    if setup.promises_optimum and type(cost) is CrossEntropy and edition > 1:
+        total = min(total, ample_steps(count_params(shapes)))  # `regression` goes on from there.
+    weighted = rows.weight is not None or (held is not None and held.weight is not None)
+    by_row = not takes_whole_batches(as_cost(cost))
+    if weighted and not by_row:
+        by_row = splits_into_rows(model, cost, train, param_shapes(model, n_inputs, n_outputs))
+    is_all_stock = is_built_in(model) and is_stock(type(cost)) and is_stock_call(recipe.optimizer)
     stepwise = per_epoch == 1 and interval == 1
     program = Program(
         model=model,
+        built_in=model if is_built_in(model) else None,
+        meaning=None if is_all_stock else object(),  # Equal to no other until it is worked out.
         dtype=dtype,
         n_inputs=setup.n_scaled_inputs,
         n_outputs=n_outputs,
@@ -137,23 +199,37 @@ def prepare(
         stride=stride,
         keep_best=recipe.keeps_best,
         watched=bool(recipe.rules or holdout or recipe.keeps_best),
-        exact=stepwise or _needs_exact_cost(recipe),
+        exact=stepwise or recipe.seeks_convergence or (not holdout and recipe.keeps_best),
         stepwise=stepwise,
         slices=holdout.slices if holdout else 1,
         reshuffle=bool(holdout and holdout.reshuffle),
         deferred=bool(scaling and scaling.deferred),
+        unscaled=unscaled,
+        reads_errors=any(isinstance(rule, MaxError | MeanError) for rule in recipe.rules),
+        weighted=weighted,
+        by_row=by_row,
+        uneven_targets=uneven_targets,
     )
-    return Task(setup, program, rows, train_rows, held, held_rows, total, init)
+    split = (train_rows, held, held_rows)
+    return Task(setup, program, rows, *split, total, init, shapes, cost_unit, same_rows)
 
 
-@lru_cache(maxsize=256)
 def param_shapes(model: Model, n_inputs: int, n_outputs: int) -> Params:
     """The parameters' structure and shapes, without allocating them."""
-    return jax.eval_shape(lambda: model.init(jax.random.key(0), n_inputs, n_outputs))
+    find: Any = _remembered_shapes if is_built_in(model) else _shapes
+    return find(model, n_inputs, n_outputs)
 
 
-def count_params(model: Model, n_inputs: int, n_outputs: int) -> int:
-    return sum(leaf.size for leaf in jax.tree.leaves(param_shapes(model, n_inputs, n_outputs)))
+def _shapes(model: Model, n_inputs: int, n_outputs: int) -> Params:
+    with precision("float32"):
+        return jax.eval_shape(lambda: model.init(jax.random.key(0), n_inputs, n_outputs))
+
+
+_remembered_shapes = lru_cache(maxsize=256)(_shapes)
+
+
+def count_params(shapes: Params) -> int:
+    return sum(leaf.size for leaf in jax.tree.leaves(shapes))
 
 
 def _require_model(model: Any) -> None:
@@ -161,18 +237,18 @@ def _require_model(model: Any) -> None:
         raise ValueError(
             f"model must be a value with init and apply, such as jaxnn.MLP(), got {model!r}"
         )
-    try:
-        hash(model)
-    except TypeError:
-        raise ValueError(
-            f"model must be hashable, such as a frozen dataclass without arrays, got {model!r}"
-        ) from None
 
 
 def _require_fit_to_train(model: Model, cost: CostLike, n_inputs: int, n_outputs: int) -> None:
-    if (size := count_params(model, n_inputs, n_outputs)) > MAX_PARAMETERS:
+    shapes, l2 = param_shapes(model, n_inputs, n_outputs), as_cost(cost).l2
+    if (size := count_params(shapes)) > MAX_PARAMETERS:
         raise ValueError(f"model has {size:,} parameters; the limit is {MAX_PARAMETERS:,}")
-    if as_cost(cost).l2 and not weights_of(param_shapes(model, n_inputs, n_outputs)):
+    if isinstance(l2, tuple) and (not isinstance(model, Linear) or len(l2) != n_inputs):
+        raise ValueError(
+            f"l2 must be one number or, for a regression, one for each of the {n_inputs} inputs, "
+            f"got {len(l2)} for {type(model).__name__}"
+        )
+    if l2 and not weights_of(shapes) and not overrides(cost, "penalty"):
         raise ValueError(f"l2 acts on parameters with two or more axes, and {model!r} has none")
 
 
@@ -193,9 +269,10 @@ def _checked_init(model: Model, init: Params, rows: Data) -> tuple[Params, int]:
         structure = jax.tree.structure(param_shapes(model, rows.x.shape[1], rows.y.shape[1]))
         params = jax.tree.unflatten(structure, leaves)
         h = None if rows.h is None else np.zeros(1)
-        outputs = jax.eval_shape(
-            lambda p: outputs_of(model, p, np.zeros_like(rows.x[:1]), h), params
-        )
+        with precision("float32"):
+            outputs = jax.eval_shape(
+                lambda p: outputs_of(model, p, np.zeros_like(rows.x[:1]), h), params
+            )
     except (TypeError, ValueError, IndexError) as error:
         raise ValueError(
             f"init must be parameters of {model!r} for {rows.x.shape[1]} inputs, as model.init "
@@ -212,22 +289,37 @@ def _checked_init(model: Model, init: Params, rows: Data) -> tuple[Params, int]:
     return params, n_outputs
 
 
+def _own_held_rows(
+    model: Model, cost: CostLike, recipe: Recipe, rows: Data, columns: Any, n_outputs: int
+) -> Data | None:
+    """The user's own validation rows, if there are any."""
+    if recipe.holdout is None or not isinstance(recipe.holdout.rows, Data):
+        return None
+    held = _checked_rows(model, recipe.holdout.rows, columns, rows.x.shape[1], "validation")
+    targets.require_suitable(model, as_cost(cost), held, n_outputs, "validation y")
+    return held
+
+
 def _hold_out(
-    model: Model, cost: Any, recipe: Recipe, rows: Data, columns: Any, n_outputs: int, stride: int
+    model: Model,
+    recipe: Recipe,
+    rows: Data,
+    own_held: Data | None,
+    n_outputs: int,
+    stride: int,
+    edition: int,
 ) -> tuple[np.ndarray | None, Data | None, np.ndarray | None]:
     """The training row numbers, the table that held-out rows come from, and their numbers."""
     holdout = recipe.holdout
     if holdout is None:
         return None, None, None
-    train_rows, held, held_rows = None, rows, None
-    if isinstance(holdout.rows, Data):
-        held = _checked_rows(model, holdout.rows, columns, rows.x.shape[1], "validation")
-        targets.require_suitable(model, as_cost(cost), held, n_outputs, "validation y")
-    elif isinstance(holdout.rows, str):
+    train_rows, held, held_rows = None, own_held or rows, None
+    if isinstance(holdout.rows, str):
         if rows.weight is None or rows.weight.all():
             raise ValueError('validation="zero_weight" needs some rows of weight 0, and got none')
         held = Data(rows.x, rows.y, rows.h, (rows.weight == 0).astype(np.float64))
-    else:
+    elif isinstance(holdout.rows, float):
+        draw: Any = format_1.SPLIT if edition == 1 else {"weight": rows.weight}
         classes = targets.classes_of(model, rows.y, n_outputs)
         train_rows, held_rows = split_rows(
             len(rows.x),
@@ -236,26 +328,9 @@ def _hold_out(
             block=stride,
             last=holdout.last,
             seed=holdout.seed,
+            **draw,
         )
-        for side, part in (("training", train_rows), ("held-out", held_rows)):
-            if rows.weight is not None and not rows.weight[part].any():
-                raise ValueError(f"validation={holdout.rows} leaves every {side} row a weight of 0")
     n_held = len(held.x if held_rows is None else held_rows)
     if holdout.slices > n_held:
         raise ValueError(f"slices must be at most the {n_held} held-out rows, got {holdout.slices}")
     return train_rows, held, held_rows
-
-
-def _needs_exact_cost(recipe: Recipe) -> bool:
-    if any(isinstance(rule, CostChange | GradientNorm) for rule in recipe.rules):
-        return True
-    return recipe.validation is None and recipe.keeps_best
-
-
-def _fingerprint(*tables: Data | None) -> int:
-    """A checksum of the shapes and of a sample of the rows, cheap enough for every fit."""
-    checksum = 0
-    for field in jax.tree.leaves(tables):
-        sample = field[:: max(len(field) // 64, 1)].astype(np.float64)
-        checksum = zlib.crc32(sample.tobytes(), checksum + len(field))
-    return checksum

@@ -1,12 +1,13 @@
 """Splits a setting into its form, which shapes the program, and its numbers, which do not."""
 
-import copy
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
 import jax
 
 from jaxnn import checks
+from jaxnn.training.meaning import Keyed
 
 
 @jax.tree_util.register_dataclass
@@ -18,19 +19,13 @@ class Traced:
     """
 
     numbers: dict[str, Any]
-    form: Any = field(metadata={"static": True})
+    form: Keyed = field(metadata={"static": True})
 
     @classmethod
-    def of(cls, setting: Any, *names: str) -> "Traced":
-        numbers = {name: getattr(setting, name) for name in names}
-        return cls(numbers, _with_fields(setting, dict.fromkeys(names)))
+    def of(cls, setting: Any, numbers: dict[str, Any], meaning: Hashable = None) -> "Traced":
+        """`meaning` stands for a setting that cannot be trusted to compare equal only to itself."""
+        form = checks.with_fields(setting, **dict.fromkeys(numbers))
+        return cls(numbers, Keyed(form, meaning or form))
 
     def value(self) -> Any:
-        return _with_fields(self.form, self.numbers)
-
-
-def _with_fields(setting: Any, fields: dict[str, Any]) -> Any:
-    """Like `dataclasses.replace`, without the checks, which cannot read traced numbers."""
-    changed = copy.copy(setting)
-    checks.settle(changed, **fields)
-    return changed
+        return checks.with_fields(self.form.value, **self.numbers)

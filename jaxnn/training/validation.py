@@ -8,6 +8,9 @@ import numpy as np
 from jaxnn import checks
 from jaxnn.data import Data
 
+# Users draw their data from `default_rng(0)`. Ranking rows by the same numbers would sort them.
+_STREAM = 0x6A61786E
+
 
 @dataclass(frozen=True)
 class Validation:
@@ -58,28 +61,37 @@ def split_rows(
     block: int = 1,
     last: bool = False,
     seed: int = 0,
+    weight: np.ndarray | None = None,
+    stream: int = _STREAM,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Training and held-out row numbers, each in their original order.
 
     Each run of `block` rows stays together. With `classes`, `(rows,)`, every class gives up its
-    share and keeps at least one row for training.
+    share and keeps at least one row for training. Rows of `weight` 0 could score nothing, so
+    they are never held out.
     """
-    n_blocks = n_rows // block
+    held = np.zeros(n_rows // block, bool)
+    counted = np.arange(len(held))
+    if weight is not None:
+        counted = np.flatnonzero(weight.reshape(-1, block).any(axis=1))
+    n_blocks = len(counted)
     n_held = min(max(round(fraction * n_blocks), 1), n_blocks - 1)
     if n_held < 1:
-        raise ValueError(f"validation={fraction} needs at least {2 * block} rows, got {n_rows}")
+        raise ValueError(
+            f"validation={fraction} needs at least {2 * block} rows of a weight above 0, "
+            f"got {n_blocks * block}"
+        )
     if last:
         priority = -np.arange(n_blocks, dtype=float)
     else:
-        rng = np.random.default_rng(seed)
-        groups = np.zeros(n_blocks, int) if classes is None else classes[::block]
+        rng = np.random.default_rng([seed, stream])
+        groups = np.zeros(n_blocks, int) if classes is None else classes[::block][counted]
         by_class = np.lexsort((rng.random(n_blocks), groups))
         _, first, sizes = np.unique(groups[by_class], return_index=True, return_counts=True)
         size, rank = np.repeat(sizes, sizes), np.arange(n_blocks) - np.repeat(first, sizes)
         # Spread each class evenly over (0, 1), so that any prefix holds its share of each.
         priority = np.empty(n_blocks)
         priority[by_class] = (rank + 0.5) / size + (rank == size - 1)
-    held = np.zeros(n_blocks, bool)
-    held[np.argsort(priority, kind="stable")[:n_held]] = True
+    held[counted[np.argsort(priority, kind="stable")[:n_held]]] = True
     held = np.repeat(held, block)
     return np.flatnonzero(~held), np.flatnonzero(held)

@@ -4,40 +4,50 @@ In them one unit step solves a linear regression, and a gradient test means the 
 the units and correlations of the columns.
 """
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from jaxnn.training.chunks import row_chunks
-from jaxnn.training.column_stats import column_spreads, reciprocal
+from jaxnn.training.column_stats import (
+    EPSILON,
+    column_spreads,
+    most_rounding,
+    reciprocal,
+    rounding,
+)
+from jaxnn.training.rank import dependencies
 
 SMALL_TABLE = 50_000
 """Below this many values, the last digits of a fit are worth more than its time."""
-_RANK_TOLERANCE = 1e-13
+_ARITHMETIC = 128 * EPSILON  # What factorising adds to a column's rounding, beside its spread.
+_CLEAN = 1e-6  # Rounding up to this share of a direction leaves no mark on the cost.
 
 
-def whitening_map(
-    x: np.ndarray, shift: np.ndarray, share: np.ndarray, ridge: float
-) -> tuple[np.ndarray, bool]:
-    """A matrix M with M' (C + ridge I) M = I, and whether it is well conditioned.
+class Whitening(NamedTuple):
+    matrix: np.ndarray  # `(inputs, rank)`.
+    spread: np.ndarray  # Of each column.
+    well_conditioned: bool
 
-    C is the second moment of `x - shift` under row weights `share`. Directions in which the
-    rows do not vary are left out, so M is `(inputs, rank)` and the coefficients stay finite.
+
+def whitening(
+    x: np.ndarray, shift: np.ndarray, share: np.ndarray, ridge: Any = 0.0, keep_flat: bool = False
+) -> Whitening:
+    """A matrix M with M' (C + diag(ridge)) M = I.
+
+    C is the second moment of `x - shift` under row weights `share`; `shift` is their mean, or
+    zero. Directions in which the rows vary only by rounding are left out, in the way that gives
+    the smallest coefficients. `keep_flat` appends them, for a cost that may care about them.
     """
-    n_rows, n_inputs = x.shape
-    if n_inputs < n_rows and (matrix := _by_cholesky(x, shift, share, ridge)) is not None:
-        return matrix, True
-    rows = np.subtract(x, shift, dtype=np.float64)
-    rows *= np.sqrt(share)[:, None]
-    if n_inputs <= n_rows:
-        return _by_svd(rows, ridge), False
-    # The smallest solution lies in the span of the rows, so a wide table shrinks to a square.
-    _, spreads, directions = np.linalg.svd(rows, full_matrices=False)
-    kept = spreads > _RANK_TOLERANCE * spreads[0]
-    return directions[kept].T / np.hypot(spreads[kept], np.sqrt(ridge)), False
+    ridge = np.broadcast_to(ridge, x.shape[1:])
+    if x.shape[1] < len(x) and (quick := _by_cholesky(x, shift, share, ridge)) is not None:
+        return quick
+    return _by_qr(x, shift, share, ridge, keep_flat)
 
 
 def _by_cholesky(
-    x: np.ndarray, shift: np.ndarray, share: np.ndarray, ridge: float
-) -> np.ndarray | None:
+    x: np.ndarray, shift: np.ndarray, share: np.ndarray, ridge: np.ndarray
+) -> Whitening | None:
     """The fast way, from X'X; None if that would lose accuracy."""
     n_inputs = x.shape[1]
     equal_weights = share.min() == share.max()
@@ -51,13 +61,14 @@ def _by_cholesky(
                 centred *= np.sqrt(share[rows] / share.max())[:, None]
             moment += centred.T @ centred
     moment *= share.max()
-    varies = moment.diagonal() > 1e-280
+    spread = np.sqrt(moment.diagonal())
+    varies = spread > 1e-140
     if not np.isfinite(moment).all():
         return None
     if not varies.all() and (x[:, ~varies] != shift[~varies])[share > 0].any():
         return None  # A column so tiny that its squares underflow.
     moment = moment if varies.all() else moment[np.ix_(varies, varies)]
-    moment[np.diag_indices_from(moment)] += ridge
+    moment.flat[:: len(moment) + 1] += ridge[varies]
     factor = 1 / np.sqrt(moment.diagonal())
     moment *= factor
     moment *= factor[:, None]
@@ -67,11 +78,14 @@ def _by_cholesky(
         return None
     # X'X squares the condition number. Up to 1e4 a second step mends most of that; a small table
     # can afford the accurate way sooner.
-    if np.abs(inverse).max(initial=0) > (1e2 if x.size < SMALL_TABLE else 1e4):
+    largest = np.abs(inverse).max(axis=0, initial=0)
+    if largest.max(initial=0) > (1e2 if x.size < SMALL_TABLE else 1e4):
+        return None
+    if (most_rounding(x, shift, spread)[varies] * factor * largest > 1e-2).any():
         return None
     matrix = np.zeros((n_inputs, len(factor)))
     matrix[varies] = inverse.T * factor[:, None]
-    return matrix
+    return Whitening(matrix, spread, True)
 
 
 def _inverse_of_lower(lower: np.ndarray) -> np.ndarray:
@@ -82,26 +96,48 @@ def _inverse_of_lower(lower: np.ndarray) -> np.ndarray:
     return dtrtri(lower.T, overwrite_c=True)[0].T
 
 
-def _by_svd(rows: np.ndarray, ridge: float) -> np.ndarray:
-    """The accurate way, from the rows themselves."""
-    n_rows, n_inputs = rows.shape
-    spread = column_spreads(rows, np.zeros(n_inputs), np.ones(n_rows))
-    factor = reciprocal(np.hypot(spread, np.sqrt(ridge))) * (spread > 0)
+def _by_qr(
+    x: np.ndarray, shift: np.ndarray, share: np.ndarray, ridge: np.ndarray, keep_flat: bool
+) -> Whitening:
+    """The accurate way, from the rows themselves. It works on columns of unit length."""
+    rows = np.subtract(x, shift, dtype=np.float64)
+    if shift.any():  # The mean is rounded too, and what is left of it would pass for a direction.
+        rows -= share @ rows
+    rows *= np.sqrt(share)[:, None]
+    spread = column_spreads(rows, np.zeros(x.shape[1]), np.ones(len(x)))
+    factor = reciprocal(spread)
     rows *= factor
+    noise = np.where(spread > 0, rounding(x, shift, spread) * factor + _ARITHMETIC, np.inf)
     # The triangles of the chunks have the same triangle as the whole, and factorise faster.
-    triangles = [
-        np.linalg.qr(rows[part], mode="r") for part in row_chunks(rows, max(8 * n_inputs, 2048))
-    ]
-    stacked = np.concatenate([*triangles, np.diag(np.sqrt(ridge) * factor)])
-    _, spreads, directions = np.linalg.svd(np.linalg.qr(stacked, mode="r"))
-    kept = spreads > _RANK_TOLERANCE * spreads.max(initial=0)
-    matrix = directions[kept].T / spreads[kept] * factor[:, None]
-    # Collinear columns leave a choice. Take the smallest coefficients in the user's units, as
-    # scikit-learn does, unless the units are so far apart that doing so would lose the fit.
-    free = directions[~kept].T
-    free = np.where(np.abs(free) > 1e-9, free, 0) * np.where(spread > 0, factor, 1)[:, None]
-    involved = spread[free.any(axis=1) & (spread > 0)]
-    if len(involved) and involved.max() < 1e4 * involved.min():
-        free = np.linalg.qr(free)[0]
-        matrix -= free @ (free.T @ matrix)
-    return matrix
+    parts = row_chunks(rows, max(8 * x.shape[1], 2048))
+    rows = np.concatenate([np.linalg.qr(rows[part], mode="r") for part in parts])
+    pull = np.sqrt(ridge) * factor
+
+    def whitened(priority: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        priority = np.clip(priority, 1e-70, 1e70)
+        chosen, factors = dependencies(rows, noise, priority)
+        # Of all coefficients that fit alike, these have the least sum of (v / priority)².
+        basis = factors.T * (priority[:, None] / priority[chosen]) ** 2
+        stacked = rows @ basis
+        if ridge.any():
+            stacked = np.concatenate([stacked, pull[:, None] * basis])
+        inverse = _inverse_of_lower(np.transpose(np.linalg.qr(stacked, mode="r")))
+        return basis @ inverse.T, chosen, factors
+
+    def roughness(matrix: np.ndarray) -> float:
+        return np.abs(np.minimum(noise, 1)[:, None] * matrix).max(initial=0)
+
+    # Collinear columns leave a choice. Take the least penalty, or else the smallest coefficients
+    # in the user's units, as scikit-learn does; but lean on no copy that rounding has blurred.
+    if ridge.any():
+        matrix, chosen, factors = whitened(np.where(pull > 0, reciprocal(pull), 1e8))
+    else:
+        matrix, chosen, factors = whitened(spread / (np.median(spread) or 1))
+        if len(chosen) < (noise < 1).sum() and roughness(matrix) > _CLEAN:
+            matrix = min(matrix, whitened(1 / noise)[0], key=roughness)
+    if keep_flat:
+        aliased = np.setdiff1d(np.flatnonzero(noise < 1), chosen)
+        flat = np.zeros((x.shape[1], len(aliased)))
+        flat[chosen], flat[aliased, np.arange(len(aliased))] = -factors[:, aliased], 1
+        matrix = np.concatenate([matrix, flat], axis=1)
+    return Whitening(matrix * factor[:, None], np.where(noise < 1, spread, 0.0), False)

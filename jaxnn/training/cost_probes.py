@@ -1,0 +1,74 @@
+"""What can be learned of a user's cost only by trying it on a few made-up rows."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxnn.costs import CostLike, SquaredError, as_cost, row_by_row
+from jaxnn.data import Data
+from jaxnn.models import Layer, LinearRegression, Model, Params
+from jaxnn.training.precision import precision
+from jaxnn.training.scaling import Scaling
+
+_ROWS = 8
+
+
+def splits_into_rows(model: Model, cost: CostLike, train: Data, shapes: Params) -> bool:
+    """Whether a cost is a mean over rows, which can then be weighted for it.
+
+    If not, it must see to the weights itself, or it is refused.
+    """
+    rng, whole = np.random.default_rng(0), as_cost(cost)
+    rows = train.take(np.linspace(0, len(train.x) - 1, _ROWS).astype(int))
+    rows = Data(rng.uniform(0.5, 1.5, rows.x.shape), rows.y.astype(float), rows.h, np.ones(_ROWS))
+    params = jax.tree.map(lambda leaf: rng.normal(0, 0.5 / leaf.size**0.5, leaf.shape), shapes)
+    with precision("float64"):
+        params, rows = jax.device_put((params, rows))
+        together = whole.mean_loss(params, model, rows)
+        if _near(row_by_row(whole, params, model, rows).mean(), together):
+            return True
+        reweighted = replace(rows, weight=jax.device_put(np.linspace(0.1, 1.9, _ROWS)))
+        if not _near(whole.mean_loss(params, model, reweighted), together):
+            return False
+    raise ValueError(
+        "cost is not a mean over rows and does not read data.weight, so the rows cannot be "
+        "weighted; make it one or the other"
+    )
+
+
+def cost_unit_of(cost: CostLike, scaling: Scaling | None, unscaled: bool) -> tuple[float, bool]:
+    """What the descent divides the user's cost by, and whether it treats each output apart."""
+    if scaling is None or not scaling.scales_targets:
+        return 1.0, False
+    y_scale = scaling.y_scale
+    if not unscaled:
+        is_even = isinstance(cost, SquaredError) and (y_scale == y_scale[0]).all()
+        return (float(y_scale[0]) ** 2, False) if is_even else (1.0, True)
+    # Twice what an error of one spread costs, which for a squared error is the variance.
+    spread = float(np.exp(np.log(y_scale).mean()))
+    errors, exact = np.array([spread, -spread]), np.zeros(2)
+    unit = 2 * (_cost_of_errors(cost, errors, exact) - _cost_of_errors(cost, exact, exact))
+    return (unit if 0 < unit < np.inf else spread**2), False
+
+
+def reads_only_errors(cost: CostLike) -> bool:
+    """Whether a cost is one like Huber's, to which a shift of the targets means nothing."""
+    outputs, targets = np.array([1.0, 4.0]), np.array([3.0, 1.0])
+    here, shifted = (_cost_of_errors(cost, outputs + by, targets + by) for by in (0, 8))
+    return bool(np.isclose(here, shifted))
+
+
+def _cost_of_errors(cost: CostLike, outputs: np.ndarray, targets: np.ndarray) -> float:
+    identity = Layer(np.ones((1, 1)), np.zeros(1))
+    try:
+        with precision("float64"):
+            params, rows = jax.device_put((identity, Data(outputs[:, None], targets[:, None])))
+            return float(as_cost(cost).mean_loss(params, LinearRegression(), rows))
+    except (TypeError, ValueError, LookupError, AttributeError):  # It needs the real model.
+        return np.nan
+
+
+def _near(a: Any, b: Any) -> bool:
+    return bool(np.isclose(a, b, rtol=1e-9, atol=0, equal_nan=True))

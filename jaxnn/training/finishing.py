@@ -1,0 +1,68 @@
+"""Turns what the loop leaves into what the user is told."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxnn.models import Layer, Linear, LogisticRegression, Params
+from jaxnn.training.driver import Outcome
+from jaxnn.training.newton import newton
+from jaxnn.training.regression.conclusion import blurs, costs_of, examined
+from jaxnn.training.scaling import absorbs_scaling
+from jaxnn.training.status import BY_CODE, Status
+from jaxnn.training.task import Setup, Task
+
+
+def finished(tasks: Sequence[Task], outcome: Outcome) -> Outcome:
+    """`outcome`, with a task for each member. Parameters are folded if the setups say so."""
+    if not tasks[0].setup.folded and not isinstance(tasks[0].setup.model, Linear):
+        return outcome
+    places: dict[int, list[int]] = {}
+    for member, task in enumerate(tasks):
+        places.setdefault(id(task), []).append(member)
+    parts = [_of_one_task(tasks[at[0]], outcome, np.array(at)) for at in places.values()]
+    order = np.argsort(np.concatenate(list(places.values())))
+    report, status = jax.tree.map(lambda *leaves: np.concatenate(leaves)[order], *parts)
+    return outcome._replace(report=report, status=status)
+
+
+def in_user_units(setup: Setup, params: Params) -> Params:
+    """A copy of the descent's parameters, folded if the model allows it. Leading axes are kept."""
+    if _drifts(setup):
+        weight, bias = params
+        params = Layer(weight - weight.mean(-2, keepdims=True), bias - bias.mean(-1, keepdims=True))
+    if setup.scaling is None or not absorbs_scaling(setup.model):
+        return jax.tree.map(np.array, params)
+    # In float32, a bias that has taken up a large shift would lose the signal.
+    with np.errstate(over="ignore", invalid="ignore"):  # Those of a diverged fit are infinite.
+        exact = jax.tree.map(lambda leaf: leaf.astype(np.float64), params)
+        return setup.scaling.to_user(setup.model, exact)
+
+
+def _of_one_task(task: Task, outcome: Outcome, members: np.ndarray) -> tuple[Any, np.ndarray]:
+    """The report and the statuses of `members`."""
+    setup, status = task.setup, outcome.status[members]
+    report = jax.tree.map(lambda leaf: leaf[members], outcome.report)
+    params = in_user_units(setup, report.params)
+    if isinstance(params, Layer):
+        blurred, verdicts = blurs(task, params, report.cost), {}
+        for at in np.flatnonzero(status != Status.diverged.code):
+            layer = Layer(params.weight[at], params.bias[at])
+            # On a full batch every seed ends alike.
+            if (key := (layer.weight.tobytes(), layer.bias.tobytes(), status[at])) not in verdicts:
+                verdict = examined(task, layer, BY_CODE[status[at]], outcome.steps[members[at]])
+                is_stale = setup.folded and (verdict.layer is not layer or blurred[at])
+                verdicts[key] = verdict, costs_of(task, verdict.layer) if is_stale else None
+            verdict, costs = verdicts[key]
+            status[at], (params.weight[at], params.bias[at]) = verdict.status.code, verdict.layer
+            if costs:
+                report.cost[at], report.validation_cost[at] = costs
+    return report._replace(params=params) if setup.folded else report, status
+
+
+def _drifts(setup: Setup) -> bool:
+    """A softmax ignores what is added to every class, and Newton's method lets rounding do so."""
+    is_multinomial = isinstance(setup.model, LogisticRegression) and setup.n_outputs > 1
+    return is_multinomial and getattr(setup.recipe.optimizer, "factory", None) is newton

@@ -1,0 +1,47 @@
+"""Names a user's function by what it computes now.
+
+JAX finds a compiled program by the identity or equality of its static arguments. Neither sees an
+attribute, a global variable or a closed-over array change. So whatever holds a user's code is
+traced at each call, which takes milliseconds, and the trace's digest is its key.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Keyed:
+    """A static argument that is compared by its `key` alone."""
+
+    value: Any = field(compare=False)
+    key: Any
+
+
+def meaning_of(function: Callable[..., Any], *arguments: Any) -> str:
+    """A digest of the operations and constants in `function`, for arguments of these shapes."""
+    # A new function each time, since JAX keeps the trace of one that it has seen.
+    program = jax.make_jaxpr(lambda *traced: function(*traced))(*arguments)
+    digest = hashlib.sha256(str(program).encode())
+    for constant in _constants(program):  # The text leaves out their values.
+        if jax.dtypes.issubdtype(jax.typeof(constant).dtype, jax.dtypes.prng_key):
+            constant = jax.random.key_data(constant)
+        digest.update(np.asarray(constant).tobytes())
+    return digest.hexdigest()
+
+
+def _constants(node: Any) -> Iterator[Any]:
+    """The arrays and numbers in a traced program, and in those that it calls."""
+    if isinstance(node, tuple | list):
+        for each in node:
+            yield from _constants(each)
+    elif hasattr(node, "eqns"):
+        yield from getattr(node, "consts", ())
+        program = getattr(node, "jaxpr", node)
+        for atoms in (*(equation.invars for equation in program.eqns), program.outvars):
+            yield from (atom.val for atom in atoms if hasattr(atom, "val"))
+        yield from _constants([list(equation.params.values()) for equation in program.eqns])

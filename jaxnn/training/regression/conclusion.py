@@ -1,0 +1,211 @@
+"""Makes a regression's status and cost hold for the user's parameters, on the user's rows."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxnn.costs import as_cost
+from jaxnn.data import Data
+from jaxnn.models import Layer
+from jaxnn.training.column_stats import EPSILON, column_spreads, usual_values
+from jaxnn.training.newton import ample_steps
+from jaxnn.training.precision import precision
+from jaxnn.training.regression import likelihood as likelihoods
+from jaxnn.training.regression.refinement import polished, refined
+from jaxnn.training.regression.separation import is_split, separating_direction
+from jaxnn.training.regression.surface import Surface, even_whitening, row_sizes
+from jaxnn.training.standardising import shares
+from jaxnn.training.status import Status
+from jaxnn.training.task import Task, count_params
+
+MOST_EXAMINED = 8192
+"""The most parameters for which a Hessian is formed to examine a result."""
+_FAR = 1e3  # A column's spread is this many times its usual distance from the median.
+
+
+class Verdict(NamedTuple):
+    status: Status
+    layer: Layer
+    direction: np.ndarray | None = None  # Along which a separable fit's weights would grow.
+
+
+def examined(task: Task, layer: Layer, status: Status, steps: int) -> Verdict:
+    """What a descent that ended so has really reached. `layer` is in the user's units."""
+    setup = task.setup
+    if not setup.recipe.seeks_convergence or status not in (Status.converged, Status.max_steps):
+        return Verdict(status, layer)
+    is_spent = status == Status.converged or steps >= ample_steps(count_params(task.shapes))
+    promised = setup.promises_optimum and is_spent
+    likelihood = likelihoods.likelihood_of(setup.model, setup.cost, setup.n_outputs)
+    with np.errstate(all="ignore"):  # Far rows overflow and underflow by design.
+        if likelihood in (likelihoods.bernoulli, likelihoods.categorical):
+            return _of_classes(task, _surface(task, task.train), layer, status, promised)
+        if promised and likelihood is likelihoods.gaussian:
+            return Verdict(Status.stalled if _loses_directions(task, task.train) else status, layer)
+        if not promised or not len(_far_columns(task)):
+            return Verdict(status, layer)
+        if likelihood is None or layer.weight.size > MOST_EXAMINED:
+            return Verdict(Status.stalled if _can_gain(task, layer) else status, layer)
+        return _searched(task, _surface(task, task.train), layer, status, promised, False)
+
+
+def separating_inputs(task: Task, layer: Layer) -> np.ndarray:
+    """A mask of the inputs whose coefficients, in a separable fit, could grow for ever."""
+    direction = examined(task, layer, Status.converged, 0).direction
+    if direction is None:
+        return np.zeros(task.setup.n_inputs, bool)
+    x = task.train.x
+    effects = np.abs(direction).max(axis=0) * np.minimum(usual_values(x)[1], np.ptp(x, axis=0))
+    return effects > 1e-6 * effects.max()
+
+
+def blurs(task: Task, layer: Layer, cost: np.ndarray) -> np.ndarray:
+    """Whether rounding a shift into the bias may show in the cost. Leading axes are kept."""
+    scaling = task.setup.scaling
+    if scaling is None or scaling.x_spread is None:
+        return np.zeros(cost.shape, bool)
+    with np.errstate(all="ignore"):
+        sizes = np.abs(layer.weight) @ (np.abs(scaling.x_shift) + scaling.x_spread)
+        return EPSILON * (sizes + np.abs(layer.bias)).max(axis=-1) > 1e-11 * np.sqrt(np.abs(cost))
+
+
+def costs_of(task: Task, layer: Layer) -> tuple[float, float]:
+    """The training and validation costs of `layer`, as the user would work them out."""
+    held_out = np.nan
+    if task.held is not None:
+        held = task.held if task.held_rows is None else task.held.take(task.held_rows)
+        held_out = _cost(task, layer, held, penalised=False)
+    return _cost(task, layer, task.train), held_out
+
+
+def _of_classes(
+    task: Task, surface: Surface, layer: Layer, status: Status, promised: bool
+) -> Verdict:
+    targets, ridge = surface.targets, surface.ridge
+    lacks_class = not targets.any(axis=1).all() or (len(targets) == 1 and (targets == 1).all())
+    if surface.intercept and lacks_class:  # No penalty holds a bias back.
+        return Verdict(Status.separable, layer, np.zeros(layer.weight.shape))
+    may_separate = not ridge.all()
+    is_met = status == Status.converged
+    if not may_separate and (not promised or (is_met and _is_held_by_penalty(task, ridge))):
+        return Verdict(status, layer)
+    if is_split(surface, layer):
+        return Verdict(Status.separable, layer, layer.weight)
+    if layer.weight.size > MOST_EXAMINED // (4 if not may_separate else 1):
+        if not len(_far_columns(task)):
+            return Verdict(status, layer)
+        if layer.weight.size > MOST_EXAMINED:
+            return Verdict(Status.stalled if promised else status, layer)
+
+    terms = surface.terms(layer)
+    step = surface.step_by_sample(layer, terms, task.setup.n_scaled_inputs)
+    if (
+        step
+        and step.is_bound
+        and (not promised or (is_met and step.gain <= _tolerance(task) / 100))
+    ):
+        return Verdict(status, layer)
+    return _searched(task, surface, layer, status, promised, may_separate)
+
+
+def _searched(
+    task: Task, surface: Surface, layer: Layer, status: Status, promised: bool, may_separate: bool
+) -> Verdict:
+    """Go on to the optimum, if only to learn whether there is one."""
+    if surface.intercept:
+        surface = replace(surface, centre=usual_values(surface.x)[0])
+    start = Layer(layer.weight, layer.bias + layer.weight @ surface.centre)
+    found, is_lowest = refined(surface, start)
+    curvature = surface.terms(found).curvature
+    direction = None
+    if may_separate and not (is_lowest and (curvature * surface.share).min() > 1e-11):
+        direction = separating_direction(surface, found, is_lowest)
+    if direction is not None:
+        status = Status.separable
+    elif promised:
+        found = polished(surface, found) if (curvature * surface.share).min() < 1e-11 else found
+        rows = Data(surface.x, None, weight=surface.share * curvature.sum(axis=0))
+        is_whole = is_lowest and not _loses_directions(task, rows)
+        status = Status.converged if is_whole else Status.stalled
+    if promised:
+        layer = Layer(found.weight, found.bias - found.weight @ surface.centre)
+    return Verdict(status, layer, direction)
+
+
+def _surface(task: Task, rows: Data) -> Surface:
+    setup = task.setup
+    likelihood = likelihoods.likelihood_of(setup.model, setup.cost, setup.n_outputs)
+    assert likelihood is not None
+    if rows.weight is not None and not rows.weight.all():
+        rows = rows.take(rows.weight > 0)
+    share, total = shares(rows)
+    zeros = np.zeros(setup.n_inputs)
+    ridge = zeros + np.asarray(as_cost(setup.cost).l2) / total
+    targets = likelihoods.per_output(rows.y, setup.n_outputs)
+    x = rows.x if rows.x.dtype.kind == "f" else rows.x.astype(np.float64)
+    return Surface(likelihood, x, targets, share, ridge, setup.model.intercept, zeros)  # type: ignore[attr-defined]
+
+
+def _cost(task: Task, layer: Layer, rows: Data, penalised: bool = True) -> float:
+    setup = task.setup
+    if likelihoods.likelihood_of(setup.model, setup.cost, setup.n_outputs) is not None:
+        surface = _surface(task, rows)
+        with np.errstate(all="ignore"):
+            return replace(surface, ridge=surface.ridge * penalised).cost(layer)
+    cost: Any = as_cost(setup.cost)
+    with precision("float64"):
+        params, data = jax.device_put(jax.tree.map(lambda a: a.astype(float), (layer, rows)))
+        return float((cost if penalised else cost.mean_loss)(params, setup.model, data))
+
+
+def _is_held_by_penalty(task: Task, ridge: np.ndarray) -> bool:
+    """Whether the penalty alone curves the cost enough for a small scaled gradient to be proof."""
+    scaling = task.setup.scaling
+    if scaling is None or scaling.x_spread is None:
+        return False
+    ratios = scaling.x_spread**2 / ridge
+    condition = ratios.sum() if scaling.x_map.ndim == 2 else ratios.max()
+    return bool(condition * max(_tolerance(task), 1e-7) <= 1)
+
+
+def _tolerance(task: Task) -> float:
+    return max(rule.tolerance for rule in task.setup.recipe.goals)
+
+
+def _far_columns(task: Task) -> np.ndarray:
+    train = task.train
+    median, usual = usual_values(train.x)
+    return np.flatnonzero(column_spreads(train.x, median, shares(train)[0]) > _FAR * usual)
+
+
+def _loses_directions(task: Task, rows: Data) -> bool:
+    """Whether far rows, at these weights, drown a direction that the other rows have.
+
+    No coefficients in float64 could then fit both.
+    """
+    setup = task.setup
+    if setup.n_scaled_inputs >= min(setup.n_inputs, len(rows.x) - 1) or not len(_far_columns(task)):
+        return False
+    share, intercept = shares(rows)[0], setup.model.intercept  # type: ignore[attr-defined]
+    ranks = [
+        even_whitening(rows.x, weight, intercept)[1].shape[1]
+        for weight in (share * row_sizes(rows.x) ** 2, share)
+    ]
+    return ranks[0] < ranks[1]
+
+
+def _can_gain(task: Task, layer: Layer) -> bool:
+    """Whether changing one coefficient, by what would matter to the usual rows, lowers the cost."""
+    train = task.train
+    median, usual = usual_values(train.x)
+    far, cost = _far_columns(task), _cost(task, layer, train)
+    for output, column in np.ndindex(len(layer.bias), len(far)):
+        for size in (1e-3, -1e-3):
+            weight, bias, change = layer.weight.copy(), layer.bias.copy(), size / usual[far[column]]
+            weight[output, far[column]] += change
+            bias[output] -= change * median[far[column]]
+            if _cost(task, Layer(weight, bias), train) < cost - 1e-9 * abs(cost):
+                return True
+    return False
