@@ -1,5 +1,6 @@
 """The default recipe reaches the optimum, whatever the units."""
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from sklearn.datasets import make_classification
@@ -103,3 +104,86 @@ def test_more_parameters_than_a_dense_hessian_allows():
     gradient = (x.T @ (fit.predict(x) - y) + l2 * fit.params.weight[0]) / len(x)
     assert fit.status == "converged"
     assert abs(gradient).max() < 1e-6
+
+
+@pytest.mark.parametrize("shift", [2006, 1.7e9])
+def test_a_shifted_copy_shares_the_coefficient_and_changes_no_score(shift):
+    x, y = RNG(0).integers(3, size=(90, 2)) + [shift, 0], RNG(1).normal(size=90)
+    plain = jn.fit(LINEAR, jn.Data(x, y))
+    copied = jn.fit(LINEAR, jn.Data(np.column_stack([x, x[:, 0] - shift]), y))
+    assert copied.cost == pytest.approx(plain.cost)
+    assert_close(copied.params.weight, plain.params.weight[:, [0, 1, 0]] / [2, 1, 2])
+
+
+def test_a_small_signal_beside_a_large_offset_is_kept_and_costed_as_it_is():
+    signal = RNG(0).normal(size=90)
+    data = jn.Data(1e9 + 1e-5 * signal, signal)
+    fit = jn.fit(LINEAR, data)
+    assert (fit.status, fit.params.weight[0, 0]) == ("converged", pytest.approx(1e5, rel=1e-2))
+    assert fit.cost == pytest.approx(jn.metrics.mse(data.y, fit.predict(data.x)) / 2)
+
+
+def test_float32_shares_total_a_constant():
+    shares = RNG(0).dirichlet([1, 1, 1], 90).astype(np.float32)
+    x = np.column_stack([shares[:, 0], shares.sum(axis=1)])
+    assert jn.fit(LINEAR, jn.Data(x, RNG(1).normal(size=90))).params.weight[0, 1] == 0
+
+
+def with_filler(value, columns=(0,)):
+    """Rows, and the same with a far value in one that is then sure to be right."""
+    x, y = OVERLAPPING.x.copy(), OVERLAPPING.y
+    weight = jn.fit(LOGISTIC, OVERLAPPING).params.weight[0]
+    x[0, columns] = value * np.sign(weight[list(columns)]) * (2 * y[0] - 1)
+    return OVERLAPPING.take(slice(1, None)), jn.Data(x, y)
+
+
+@pytest.mark.parametrize("value", [1e9, 999_999_999_999, 1e20, 9.97e36])
+@pytest.mark.parametrize("columns", [(0,), (0, 1)])
+def test_a_far_value_does_not_stall_a_logistic_regression(value, columns):
+    others, data = with_filler(value, columns)
+    runs = jn.fit_many(LOGISTIC, data, seeds=range(2))
+    for fit in (jn.fit(LOGISTIC, data), runs[1]):
+        assert fit.status == "converged"
+        assert_close(fit.params, jn.fit(LOGISTIC, others).params, atol=1e-7)
+        assert fit.cost == pytest.approx(cost_of(fit, data))
+    assert_close(runs.predict(others.x)[0], fit.predict(others.x))
+
+
+class Poisson(jn.Cost):
+    def loss(self, outputs, targets):
+        return jnp.exp(outputs) - targets * outputs
+
+
+def test_a_far_value_does_not_stall_a_loss_of_ones_own():
+    x = RNG(0).normal(size=(100, 2))
+    y = RNG(1).poisson(np.exp(x[:, 0]))
+    x[0, 0], y[0] = -999_999_999_999, 0
+    fit, expected = (jn.fit(LINEAR, jn.Data(x[at:], y[at:]), Poisson()) for at in (0, 1))
+    assert fit.status == "converged"
+    assert_close(fit.params, expected.params, atol=1e-7)
+
+
+def test_what_cannot_reach_its_optimum_says_so():
+    x = OVERLAPPING.x.copy()
+    x[0] = 1e30
+    with pytest.warns(jn.ConvergenceWarning, match="short of its optimum"):
+        assert jn.fit(LINEAR, jn.Data(x, OVERLAPPING.x[:, 0])).status == "stalled"
+    with pytest.warns(jn.ConvergenceWarning, match="short of its optimum"):
+        jn.fit(LOGISTIC, with_filler(1e13)[1], lambda *arguments: jn.CrossEntropy()(*arguments))
+
+
+def test_a_wide_ridge_regression_minds_no_unit_of_time():
+    x, when = RNG(0).normal(size=(20, 30)), 1.7e9 + 3e7 * RNG(1).random((20, 1))
+    seconds, nanoseconds = (
+        jn.fit(LINEAR, jn.Data(np.hstack([when * unit, x]), x[:, 0]), jn.SquaredError(1))
+        for unit in (1, 1e9)
+    )
+    assert nanoseconds.cost == pytest.approx(seconds.cost, rel=1e-9)
+
+
+def test_a_penalty_for_each_input():
+    l2, x = np.array([0, 50.0]), OVERLAPPING.x - OVERLAPPING.x.mean(axis=0)
+    fit = jn.fit(LINEAR, OVERLAPPING, jn.SquaredError(l2))
+    assert_close(fit.params.weight[0], np.linalg.solve(x.T @ x + np.diag(l2), x.T @ OVERLAPPING.y))
+    with pytest.raises(ValueError, match="one for each of the 4 inputs"):
+        jn.fit(LINEAR, IRIS, jn.SquaredError(l2))
