@@ -47,15 +47,13 @@ def test_exam_scores(data_folder):
 PROBEN1 = ("cancer1", "card1", "diabetes1", "glass1", "heart1", "soybean1", "thyroid1")
 
 
-@pytest.mark.xfail(
-    reason="the mean is 13.2% over 20 seeds, and varies by 0.2 between triples", strict=False
-)
 def test_proben1_test_error_is_no_higher_than_scaled_scikit_learns(data_folder):
     errors = []
     for name in PROBEN1:
         x, y, *test = proben1(data_folder, name)
         networks = (jaxnn.sklearn.MLPClassifier(random_state=seed) for seed in range(3))
         errors += [1 - network.fit(x, y).score(*test) for network in networks]
+    print(f"mean error {np.mean(errors):.2%}")
     assert 100 * np.mean(errors) <= 13.1
 
 
