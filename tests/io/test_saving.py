@@ -81,8 +81,8 @@ def test_custom_functions_are_named_and_can_be_passed_to_load(path):
         (lambda content: struct.pack("<Q", 2**62) + content[8:], "truncated"),
         (lambda content: safetensors.numpy.save({"a": np.ones(1)}), "jaxnn did not write it"),
         (
-            lambda content: content.replace(b'"format_version":"1"', b'"format_version":"2"'),
-            "version is 2",
+            lambda content: content.replace(b'"format_version":"2"', b'"format_version":"3"'),
+            "version is 3",
         ),
         (lambda content: content.replace(b"optax.adam", b"os.system!"), "damaged.*os.system"),
     ],

@@ -145,3 +145,22 @@ def test_what_cannot_be_ranked_or_counted_is_refused(sweep):
         sweep[sweep.succeeded].best()
     with pytest.raises(ValueError, match="must be a mask"):
         sweep.summary(success=sweep.cost)
+
+
+@pytest.mark.parametrize(("batch_size", "rate"), [(None, 0.37), (1, 1.5)])
+def test_a_run_that_ends_far_above_its_start_has_diverged(batch_size, rate):
+    data = jn.Data(np.tile(LINE.x, 20), np.tile(LINE.y, 20))
+    recipes = [jn.Recipe(sgd(each), 30, batch_size=batch_size) for each in (0.05, rate)]
+    runs = jn.fit_many(jn.LinearRegression(), data, recipe=recipes)
+    assert runs.status.ravel().tolist() == ["max_steps", "diverged"]
+    assert 1e6 < runs.cost[1, 0] < 1e30
+    np.testing.assert_allclose(runs.ensemble().predict(LINE.x), LINE.y, atol=1)
+
+
+def test_without_a_rule_there_is_no_success_rate():
+    recipes = [jn.Recipe(sgd(0.1), 300, stop=stop) for stop in (None, jn.MaxError(0.1))]
+    runs = jn.fit_many(jn.LinearRegression(), LINE, recipe=recipes)
+    assert np.isnan(runs[0].summary().success_rate)
+    assert "No success rate" in str(runs[0].summary())
+    assert (runs.summary().successes, runs.summary().failures) == (1, 0)
+    assert runs.summary(success=runs.cost < 0.01).successes == 2

@@ -10,6 +10,7 @@ import pytest
 
 import jaxnn as jn
 from jaxnn.training import driver
+from jaxnn.training.fingerprint import fingerprint
 from tests.helpers import IRIS, IRIS_NET, LINE, adam, assert_same, cost_of, python, sgd
 
 DECAY = jn.Schedule(optax.cosine_decay_schedule, init_value=0.3, decay_steps=40)
@@ -144,3 +145,22 @@ def test_resuming_never_silently_does_nothing():
     for change in ({"optimizer": jn.Optimizer(optax.rmsprop, learning_rate=0.1)}, {"scale": True}):
         with pytest.raises(ValueError, match=r"init=fit\.params"):
             jn.resume(done, LINE, recipe=replace(done.recipe, **change))
+
+
+def test_a_change_in_a_few_rows_makes_them_other_rows():
+    x = np.column_stack([np.random.default_rng(0).normal(size=1000), np.zeros(1000)])
+    y = x[:, 0].copy()
+    first = jn.fit(jn.LinearRegression(), jn.Data(x, y))
+    x[1:15, 1], y[1:15] = 1, y[1:15] + 50
+    np.testing.assert_allclose(jn.resume(first, jn.Data(x, y)).params.weight, [[1, 50]])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_no_small_edit_keeps_the_fingerprint(dtype):
+    x = np.random.default_rng(0).choice([-1, 1], (1000, 4)).astype(dtype)
+    seen = {fingerprint(jn.Data(x, x)), fingerprint(jn.Data(np.asfortranarray(x), x))}
+    for columns in itertools.product([1, -1, 2], repeat=4):
+        edited = x.copy()
+        edited[1] *= np.array(columns, dtype)
+        seen.add(fingerprint(jn.Data(edited, x)))
+    assert len(seen) == 3**4
