@@ -12,6 +12,8 @@ BOOLEAN_FUNCTIONS = (
     *("nor", "xnor", "not_y", "x_or_not_y", "not_x", "y_or_not_x", "nand", "true"),
 )
 """By number: the truth table for (x, y) = 00, 01, 10, 11, most significant bit first."""
+MAX_RESAMPLES = 1_000_000
+MAX_ROW_WEIGHTS = 250_000_000  # 2 GB.
 
 
 def boolean(function: str | int) -> Data:
@@ -61,15 +63,27 @@ def folds(data: Data, k: int = 5, seed: int = 0) -> list[Data]:
     Give them to `fit_many` with `validation="zero_weight"` for k-fold validation.
     """
     rows = len(data.x)
-    fold = np.random.default_rng(seed).permutation(rows) % checks.count("k", k, least=2, most=rows)
+    k = checks.count("k", k, least=2, most=rows)
+    _require_room("k", k, rows)
+    fold = np.random.default_rng(seed).permutation(rows) % k
     return [_reweighted(data, fold != held) for held in range(k)]
 
 
 def bootstrap(data: Data, n: int = 200, seed: int = 0) -> list[Data]:
     """`n` resamples of `data` with replacement, as row weights. `x` is not copied."""
     rng, rows = np.random.default_rng(seed), len(data.x)
-    draws = (rng.integers(rows, size=rows) for _ in range(checks.count("n", n)))
+    n = checks.count("n", n, most=MAX_RESAMPLES)
+    _require_room("n", n, rows)
+    draws = (rng.integers(rows, size=rows) for _ in range(n))
     return [_reweighted(data, np.bincount(drawn, minlength=rows)) for drawn in draws]
+
+
+def _require_room(name: str, views: int, rows: int) -> None:
+    if views * rows > MAX_ROW_WEIGHTS:
+        raise ValueError(
+            f"{name}={views} on {rows:,} rows makes {views * rows:,} row weights; the limit is "
+            f"{MAX_ROW_WEIGHTS:,}, so {name} can be at most {MAX_ROW_WEIGHTS // rows:,}"
+        )
 
 
 def _reweighted(data: Data, factor: np.ndarray) -> Data:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from jaxnn import datasets
+from jaxnn import Data, datasets
 from tests.helpers import IRIS
 
 
@@ -32,3 +32,13 @@ def test_folds_and_resamples_share_x():
     assert all(data.x is IRIS.x for data in folds + resamples)
     assert (sum(fold.weight for fold in folds) == 4).all()
     assert [data.weight.sum() for data in resamples] == [150] * 3
+
+
+def test_more_row_weights_than_memory_holds_are_refused():
+    data = Data(np.zeros(30_000), np.zeros(30_000))
+    with pytest.raises(ValueError, match=r"900,000,000 row weights.*k can be at most 8,333"):
+        datasets.folds(data, 30_000)
+    with pytest.raises(ValueError, match="n can be at most 8,333"):
+        datasets.bootstrap(data, 100_000)
+    with pytest.raises(ValueError, match="n must be a whole number from 1 to 1,000,000"):
+        datasets.bootstrap(data.take([0, 1]), 10**8)
