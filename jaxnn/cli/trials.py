@@ -11,7 +11,7 @@ from jaxnn.cli import options
 from jaxnn.cli.terminal import say
 from jaxnn.datasets import BOOLEAN_FUNCTIONS
 from jaxnn.models import MODULATED
-from jaxnn.population.trials import TrialReport, plain_backprop
+from jaxnn.population.trials import TrialReport, Try, ValidatedTry, in_words, plain_backprop
 
 
 def trials(
@@ -47,7 +47,8 @@ def trials(
         Option(help="Save each network's last weights, or its best."),
     ] = None,
     validation: Annotated[
-        float | None, Option(help="The share of rows held out to pick the best.")
+        float | None,
+        Option(help="The share of rows held out, to score each try and pick its best."),
     ] = None,
     show: Annotated[
         bool, Option("--show", help="Show the report saved in --out, and train nothing.")
@@ -105,14 +106,21 @@ def trials(
     if status_every is not None:
         for index in range(len(result.runs)):
             for now in result.status(index, status_every):
-                say(
-                    f"seed {now.seed}, iteration {now.iterations}: "
-                    f"{now.percent_right:.2f}% right, error {now.error:.5f}"
-                )
+                say(_status_line(now))
     say(result)
-    if average:
-        say("averaged outputs: {:.2f}% right, error {:.5f}".format(*result.averaged()))
+    if average and validation is None:
+        say(f"averaged outputs: {in_words(*result.averaged())}")
+    elif average:
+        say(f"held-out rows, averaged outputs: {in_words(*result.averaged(held_out=True))}")
+        say(f"training rows, averaged outputs: {in_words(*result.averaged())}")
     say(f"Saved the report{' and the networks' if save else ''} in {out}")
+
+
+def _status_line(now: Try) -> str:
+    line = f"seed {now.seed}, iteration {now.iterations}: {in_words(now.percent_right, now.error)}"
+    if isinstance(now, ValidatedTry):
+        line += f"; held out: {in_words(now.held_out_percent_right, now.held_out_error)}"
+    return line
 
 
 def _built_in(problem: str, kind: str, hidden: tuple[int, ...]) -> tuple[jn.Model, jn.Data]:

@@ -2,10 +2,10 @@
 
 import itertools
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import optax
@@ -27,7 +27,7 @@ from jaxnn.training.status import Status
 from jaxnn.training.stopping import MaxError, MeanError, StopRule
 from jaxnn.training.task import prepare
 
-_REPORT_VERSION = 1
+_REPORT_VERSION = 2  # Version 1 is the same without held-out figures.
 _REPORT_NAME = "report.json"
 
 
@@ -46,6 +46,14 @@ class Try:
 
 
 @dataclass(frozen=True)
+class ValidatedTry(Try):
+    """A `Try` under a recipe with validation, with the same two figures for the held-out rows."""
+
+    held_out_percent_right: float
+    held_out_error: float
+
+
+@dataclass(frozen=True)
 class TrialReport:
     """The tries in order. Printing it gives a line for each, then their statistics."""
 
@@ -58,12 +66,19 @@ class TrialReport:
 
     def __str__(self) -> str:
         lines = [f"{'try':>5} {'seed':>10} {'iterations':>10} {'right':>8} {'error':>9}"]
-        lines += [
-            f"{number:>5} {each.seed:>10} {each.iterations:>10} {each.percent_right:>7.2f}% "
-            f"{each.error:>9.5f}  {'success' if each.success else 'failure'}"
-            for number, each in enumerate(self.tries, 1)
-        ]
-        return "\n".join([*lines, "", str(self.summary())])
+        held_out = []
+        for number, each in enumerate(self.tries, 1):
+            line = f"{number:>5} {each.seed:>10} {each.iterations:>10} "
+            line += f"{each.percent_right:>7.2f}% {each.error:>9.5f}"
+            if isinstance(each, ValidatedTry):
+                held_out.append((each.held_out_percent_right, each.held_out_error))
+                line += f" {each.held_out_percent_right:>14.2f}% {each.held_out_error:>15.5f}"
+            lines.append(f"{line}  {'success' if each.success else 'failure'}")
+        lines += ["", str(self.summary())]
+        if held_out:
+            lines[0] += f" {'held-out right':>15} {'held-out error':>15}"
+            lines.append(f"held-out rows, mean of the tries: {in_words(*np.mean(held_out, 0))}")
+        return "\n".join(lines)
 
     @classmethod
     def load(cls, folder: PathLike) -> "TrialReport":
@@ -71,9 +86,10 @@ class TrialReport:
         path = Path(folder) / _REPORT_NAME
         try:
             stored = json.loads(path.read_bytes())
-            if stored["format_version"] != _REPORT_VERSION:
+            if stored["format_version"] not in (1, _REPORT_VERSION):
                 raise ValueError(f"its format version is {stored['format_version']}")
-            report = cls(tuple(Try(**each) for each in stored["tries"]), stored["seconds"])
+            kind = ValidatedTry if "held_out_error" in stored["tries"][0] else Try
+            report = cls(tuple(kind(**each) for each in stored["tries"]), stored["seconds"])
             str(report)  # Printing reads every field.
         except (ValueError, LookupError, TypeError) as error:
             raise ValueError(
@@ -94,10 +110,17 @@ class Trials:
     def __str__(self) -> str:
         return str(self.report)
 
-    def averaged(self) -> tuple[float, float]:
-        """The percent right and the error of the networks' averaged outputs."""
-        train = _training_rows(self.runs[0], self.data)
-        right, error = _score(self.runs.ensemble().predict(train.x, train.h), train, self.tolerance)
+    def averaged(self, *, held_out: bool = False) -> tuple[float, float]:
+        """The percent right and the error of the networks' averaged outputs.
+
+        They are for the training rows, or with `held_out` for the recipe's validation rows.
+        """
+        both = _rows_of(self.runs[0], self.data)
+        rows = both.held if held_out else both.train
+        if rows is None:
+            raise ValueError("held_out=True needs trials whose recipe has validation")
+        outputs = self.runs.ensemble().predict(rows.x, rows.h)
+        right, error = _score(outputs, rows, self.tolerance)[:, 0]
         return float(right), float(error)
 
     def status(self, index: int, every: int) -> Iterator[Try]:
@@ -106,11 +129,11 @@ class Trials:
         every = checks.count("the status interval", every)
         bare = replace(final.recipe, epochs=0, stop=None, keep="last")
         fit = fit_many(final.model, self.data, final.cost_function, bare, seeds=[final.seed])[0]
-        train = _training_rows(final, self.data)
+        rows = _rows_of(final, self.data)
         for done in range(every, self.report.tries[index].iterations, every):
             fit = resume(fit, self.data, epochs=every, progress=False)
-            right, error = _score(fit.predict(train.x, train.h), train, self.tolerance)
-            yield Try(final.seed, done, float(right), float(error), success=False)
+            figures = _figures(fit.predict, rows, self.tolerance)[:, 0]
+            yield _try(final.seed, done, False, figures.tolist())
 
     def save(self, folder: PathLike, *, networks: bool = False, notes: Any = None) -> None:
         """Write the report and, if asked, each network as `network-1.safetensors` and so on."""
@@ -142,7 +165,8 @@ def trials(
 
     Args:
         recipe: By default, full-batch descent at rate 0.5 with momentum 0.9, in float64 so that
-            a replay agrees to the iteration. The tolerances are added to its stop rules.
+            a replay agrees to the iteration. The tolerances are added to its stop rules. With
+            validation, each try is also scored on the held-out rows.
         goal: The successes to stop at. By default all tries are made.
         max_tries: By default 100, or as many as `seeds` lists.
         seeds: By default 0, 1, 2 and so on.
@@ -173,13 +197,17 @@ def trials(
     if goal is not None:
         runs = runs[: int(np.searchsorted(np.cumsum(_met(runs)), goal)) + 1]
 
-    train = _training_rows(runs[0], data)
-    step = max((1 << 22) // train.y.size, 1)
-    parts = (runs[at : at + step].predict(train.x, train.h) for at in range(0, len(runs), step))
-    right, error = np.concatenate([_score(outputs, train, tolerance) for outputs in parts], axis=1)
-    columns = (runs.seeds, np.ceil(runs.epochs).astype(int), right, error, _met(runs))
-    tries = tuple(map(Try, *(column.tolist() for column in columns)))
+    rows = _rows_of(runs[0], data)
+    step = max((1 << 22) // max(part.y.size for part in rows if part is not None), 1)
+    parts = (runs[at : at + step] for at in range(0, len(runs), step))
+    figures = np.concatenate([_figures(part.predict, rows, tolerance) for part in parts], axis=1)
+    columns = (runs.seeds, np.ceil(runs.epochs).astype(int), _met(runs), figures.T)
+    tries = tuple(map(_try, *(column.tolist() for column in columns)))
     return Trials(TrialReport(tries, seconds), runs, data, tolerance)
+
+
+def in_words(percent_right: float, error: float) -> str:
+    return f"{percent_right:.2f}% right, error {error:.5f}"
 
 
 def plain_backprop(learning_rate: float = 0.5, momentum: float = 0.9) -> Recipe:
@@ -212,20 +240,46 @@ def _chained(batches: list[Population]) -> Population:
     return replace(batches[0], members=np.concatenate(members), groups=groups)
 
 
-def _training_rows(fit: Fit, data: Data) -> Data:
-    """The rows that were trained on, with one column of y per output."""
-    train = prepare(fit.model, data, fit.cost_function, fit.recipe, earlier=fit.setup).train
-    train = train if train.weight is None else train.take(train.weight > 0)
-    if train.y.shape[1] != fit.setup.n_outputs:
-        train = replace(train, y=train.y == np.arange(fit.setup.n_outputs))
-    return checked(train)
+class _Rows(NamedTuple):
+    train: Data
+    held: Data | None
 
 
-def _score(outputs: np.ndarray, train: Data, tolerance: float) -> np.ndarray:
-    """Percent right and error, stacked, for outputs that may have a member axis in front."""
-    if outputs.shape[-2:] != train.y.shape:
-        outputs = outputs[..., None]
+def _rows_of(fit: Fit, data: Data) -> _Rows:
+    task = prepare(fit.model, data, fit.cost_function, fit.recipe, earlier=fit.setup)
+    train, held = _scorable(task.train, fit.setup.n_outputs), task.held
+    if held is None:
+        return _Rows(train, None)
+    if task.held_rows is not None:
+        held = held.take(task.held_rows)
+    return _Rows(train, _scorable(held, fit.setup.n_outputs))
+
+
+def _scorable(rows: Data, n_outputs: int) -> Data:
+    """The rows that count, with one column of y per output."""
+    if rows.weight is not None:
+        rows = rows.take(rows.weight > 0)
+    if rows.y.shape[1] != n_outputs:
+        rows = replace(rows, y=rows.y == np.arange(n_outputs))
+    return checked(rows)
+
+
+def _figures(predict: Callable[..., np.ndarray], rows: _Rows, tolerance: float) -> np.ndarray:
+    """`_score` on the training rows, and then on any held-out rows."""
+    parts = (part for part in rows if part is not None)
+    return np.concatenate([_score(predict(part.x, part.h), part, tolerance) for part in parts])
+
+
+def _try(seed: int, iterations: int, success: bool, figures: list[float]) -> Try:
+    right, error, *held_out = figures
+    kind = ValidatedTry if held_out else Try
+    return kind(seed, iterations, right, error, success, *held_out)
+
+
+def _score(outputs: np.ndarray, rows: Data, tolerance: float) -> np.ndarray:
+    """Percent right and error, `(2, networks)`, from the outputs of one network or several."""
+    outputs = outputs.reshape(-1, *rows.y.shape)
     with np.errstate(over="ignore", invalid="ignore"):  # A diverged network's outputs.
-        errors = np.abs(outputs - train.y)
+        errors = np.abs(outputs - rows.y)
         right = 100 * (errors <= tolerance).all(axis=-1).mean(axis=-1)
-        return np.stack([right, np.average(errors.mean(axis=-1), -1, train.weight)])
+        return np.stack([right, np.average(errors.mean(axis=-1), -1, rows.weight)])

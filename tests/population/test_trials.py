@@ -1,3 +1,4 @@
+import json
 import warnings
 from dataclasses import replace
 
@@ -6,6 +7,7 @@ import pytest
 
 import jaxnn as jn
 from jaxnn.population.trials import TrialReport, plain_backprop
+from tests.helpers import IRIS, IRIS_NET
 
 XOR, NET = jn.datasets.boolean("xor"), jn.MLP((2,), "sigmoid", "sigmoid", init_range=1)
 
@@ -64,3 +66,47 @@ def test_the_report_and_numbered_networks_are_saved(result, tmp_path):
     (tmp_path / "report.json").write_text("[]")
     with pytest.raises(ValueError, match="not a trials report"):
         TrialReport.load(tmp_path)
+
+
+@pytest.mark.parametrize("way", ["share", "own rows", "zero weight"])
+def test_held_out_figures_per_try_and_averaged(way, tmp_path):
+    shuffled = IRIS.take(np.random.default_rng(0).permutation(150))
+    held = shuffled.take(slice(120, None))
+    data, validation = {
+        "share": (shuffled, jn.Validation(0.2, last=True)),
+        "own rows": (shuffled.take(slice(120)), held),
+        "zero weight": (replace(shuffled, weight=np.arange(150) < 120), "zero_weight"),
+    }[way]
+    recipe = replace(plain_backprop(0.05), validation=validation, keep="last")
+    result = jn.trials(IRIS_NET, data, recipe=recipe, max_tries=3, tolerance=0.3, iterations=40)
+
+    def figures(outputs):
+        errors = abs(outputs - np.eye(3)[held.y])
+        return pytest.approx((100 * (errors.max(axis=1) <= 0.3).mean(), errors.mean()))
+
+    outputs = result.runs.predict(held.x)
+    for each, own in zip(result.report.tries, outputs, strict=True):
+        assert (each.held_out_percent_right, each.held_out_error) == figures(own)
+        assert f"{each.held_out_error:.5f}" in str(result)
+    assert result.averaged(held_out=True) == figures(outputs.mean(axis=0)) != result.averaged()
+    result.save(tmp_path)
+    assert TrialReport.load(tmp_path) == result.report
+    assert json.loads((tmp_path / "report.json").read_text())["format_version"] == 2
+
+
+def test_held_out_figures_need_validation(result):
+    assert "held-out" not in str(result)
+    with pytest.raises(ValueError, match="recipe has validation"):
+        result.averaged(held_out=True)
+
+
+def test_the_command_scores_one_held_out_row_at_every_stage(jaxnn):
+    options = "--validation 0.25 --max-tries 1 --tolerance 0 --iterations 20 --status-every 10"
+    status, out, _ = jaxnn("trials", *options.split(), "--average")
+    [only] = TrialReport.load("jaxnn-out").tries
+    figures = f"{only.held_out_percent_right:.2f}% right, error {only.held_out_error:.5f}"
+    assert status == 0
+    assert only.held_out_error != only.error
+    assert f"held-out rows, averaged outputs: {figures}" in out
+    assert "; held out: " in out.splitlines()[0]
+    assert f"mean of the tries: {figures}" in jaxnn("trials", "--show")[1]
