@@ -1,17 +1,22 @@
 """Dense Keras networks as jaxnn models, and back."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-import jax
+import jax.numpy as jnp
 import numpy as np
 
+from jaxnn.compare.agreement import Counterpart, Layers, require_agreement
+from jaxnn.compare.leaky_relu import leaky_relu, slope_of
 from jaxnn.models import ACTIVATIONS, MLP, Layer, Linear, Model, Params, output_kind
 
 HOW_TO_INSTALL = 'run `pip install ".[tensorflow]"` in the jaxnn source folder'
 _SAME_IN_BOTH = ("sigmoid", "tanh", "relu", "elu", "selu", "gelu", "silu", "softplus")
-_KERAS_LEAKY_SLOPE, _JAX_LEAKY_SLOPE = 0.2, 0.01
+_KERAS_LEAKY_SLOPE = 0.2  # Of the activation by name. The layer has a slope of its own.
+_OUR_NAMES = {"linear": "identity", "leaky_relu": leaky_relu(_KERAS_LEAKY_SLOPE)}
 
 
 def import_keras() -> Any:
@@ -42,22 +47,26 @@ def from_keras(keras_model: Any) -> tuple[MLP, Params]:
     """The `MLP` and parameters of a built chain of `Dense` layers.
 
     Activation layers and `Dropout` may stand between them. The hidden layers must share one
-    activation. Anything else is refused by name.
+    activation. Anything else is refused by name, and so is a model whose outputs on a few test
+    rows are not those of its layers.
     """
     keras = import_keras()
-    if not isinstance(keras_model, keras.Sequential | keras.Function) or not keras_model.built:
+    is_graph = isinstance(keras_model, keras.Sequential | keras.Function)
+    if not (is_graph and isinstance(keras_model, keras.Model) and keras_model.built):
         raise ValueError(
             f"keras_model must be a built Sequential or functional model, got {keras_model!r}"
         )
     layers: list[Layer] = []
     activations: list[Any] = []
-    for layer in _chain(keras_model):
+    dense_layers, chain = [], _chain(keras_model)
+    for layer in chain:
         kind = type(layer).__name__ if type(layer).__module__.startswith("keras.") else None
         if kind == "Dense":
             if layer.lora_enabled or layer.quantization_mode:
                 raise ValueError(
                     f"layer {layer.name!r} uses LoRA or quantization, which is unsupported"
                 )
+            dense_layers.append(layer)
             kernel, *bias = layer.get_weights()
             layers.append(Layer(kernel.T.copy(), bias[0] if bias else np.zeros_like(kernel[0])))
             activations.append("identity")
@@ -80,7 +89,54 @@ def from_keras(keras_model: Any) -> tuple[MLP, Params]:
             f"the output must be linear, sigmoid or a softmax of 2 or more, got {last!r}"
         )
     sizes = tuple(len(layer.bias) for layer in layers[:-1])
-    return MLP(sizes, hidden[0] if hidden else "identity", output), tuple(layers)
+    model = MLP(sizes, hidden[0] if hidden else "identity", output)
+
+    input_dtype = keras_model.inputs[0].dtype
+    dtypes = [layer.compute_dtype for layer in chain]
+    if jnp.issubdtype(input_dtype, jnp.floating):
+        dtypes.append(input_dtype)
+    source = Counterpart(
+        "keras_model",
+        "It does more than its layers say, such as in a call of its own or through training=True.",
+        partial(_outputs, keras_model),
+        partial(_outputs_with, keras_model, dense_layers),
+        dtypes,
+        input_dtype,
+    )
+    require_agreement(model, layers, source)
+    if _predicts_its_own_way(keras_model):
+        advice = "It overrides predict or predict_step."
+        predict = keras_in_float64()(partial(keras_model.predict, verbose=0))
+        require_agreement(
+            model, layers, replace(source, advice=advice, outputs=predict, outputs_with=None)
+        )
+    return model, tuple(layers)
+
+
+def _predicts_its_own_way(keras_model: Any) -> bool:
+    plain, own = import_keras().Model, type(keras_model)
+    return own.predict is not plain.predict or own.predict_step is not plain.predict_step
+
+
+def _outputs(keras_model: Any, x: np.ndarray, stand_ins: Any = ()) -> np.ndarray:
+    """With `stand_ins`, pairs of a variable and a value. The model's state stays as it is."""
+    keras = import_keras()
+    # On a GPU, TensorFlow rounds float32 products to 10 bits.
+    device = keras.device("cpu:0") if keras.backend.backend() == "tensorflow" else nullcontext()
+    with device, keras.StatelessScope(stand_ins):
+        outputs = keras_model(x.astype(keras_model.inputs[0].dtype))
+        return keras.ops.convert_to_numpy(keras.tree.flatten(outputs)[0])
+
+
+def _outputs_with(
+    keras_model: Any, dense_layers: list[Any], layers: Layers, x: np.ndarray
+) -> np.ndarray:
+    stand_ins = [
+        pair
+        for dense, layer in zip(dense_layers, layers, strict=True)
+        for pair in zip(dense.weights, (layer.weight.T, layer.bias), strict=False)
+    ]
+    return _outputs(keras_model, x, stand_ins)
 
 
 def _chain(keras_model: Any) -> list[Any]:
@@ -112,62 +168,86 @@ def _activation_of(layer: Any, kind: str | None) -> Any:
             return _activation_of(function, type(function).__name__)
         for name in ("linear", "softmax", "leaky_relu", *_SAME_IN_BOTH):
             if function is getattr(keras.activations, name):
-                return {"linear": "identity", "leaky_relu": _leaky(_KERAS_LEAKY_SLOPE)}.get(
-                    name, name
-                )
+                return _OUR_NAMES.get(name, name)
         name = getattr(function, "__name__", function)
         raise ValueError(f"layer {layer.name!r} has the unsupported activation {name!r}")
     if kind == "Dropout":  # It does nothing in prediction.
         return "identity"
     if kind == "LeakyReLU":
-        return _leaky(float(layer.negative_slope))
+        return leaky_relu(layer.negative_slope)
     if kind == "Softmax" and layer.axis in (-1, 1):
         return "softmax"
     if kind == "ReLU" and layer.max_value is None and not layer.threshold:
-        return _leaky(float(layer.negative_slope)) if layer.negative_slope else "relu"
+        return leaky_relu(layer.negative_slope)
     detail = " with these settings" if kind in ("ReLU", "Softmax") else ""
     raise ValueError(
         f"layer {layer.name!r} is a {type(layer).__name__}, which is unsupported{detail}"
     )
 
 
-def _leaky(slope: float) -> Any:
-    if slope == _JAX_LEAKY_SLOPE:
-        return "leaky_relu"
-    if slope == _KERAS_LEAKY_SLOPE:
-        return "leaky_relu_0.2"
-    raise ValueError(f"a leaky ReLU's negative_slope must be 0.01 or 0.2, got {slope}")
-
-
 def to_keras(model: Model, params: Params, *, logits: bool = False) -> Any:
-    """An uncompiled `keras.Sequential` that computes a regression or an `MLP`, in its dtype.
+    """An uncompiled `keras.Sequential` that computes a regression or an `MLP`.
 
-    A gain is multiplied into the weights. With `logits`, the sigmoid or softmax is left off.
+    It takes its inputs and computes in the dtype of `params`, and is refused unless it agrees
+    with `model` on a few test rows. A gain is multiplied into the weights. With `logits`, the
+    sigmoid or softmax is left off.
     """
-    keras = import_keras()
     if not isinstance(model, Linear | MLP):
         raise ValueError(f"to_keras takes a regression or an MLP, got {type(model).__name__}")
-    layers = [params] if isinstance(model, Linear) else list(params)
-    output = output_kind(model, len(layers[-1].bias))
-    dtype = np.asarray(layers[0].weight).dtype.name
-    gain, use_bias = getattr(model, "gain", 1.0), getattr(model, "intercept", True)
-    stack = keras.Sequential([keras.Input((layers[0].weight.shape[1],), dtype=dtype)])
-    for number, layer in enumerate(jax.tree.map(np.asarray, layers), 1):
-        is_last = number == len(layers)
-        activation = (
-            ("linear" if logits else output) if is_last else _keras_activation(model, dtype)
-        )
-        dense = keras.layers.Dense(len(layer.bias), activation, use_bias, "zeros", dtype=dtype)
-        stack.add(dense)
-        factor = 1 if is_last and output == "linear" else gain
-        dense.set_weights([factor * layer.weight.T, factor * layer.bias][: 1 + use_bias])
+    given = [params] if isinstance(model, Linear) else params
+    dtype = np.result_type(*(np.asarray(leaf) for layer in given for leaf in layer))
+    if not jnp.issubdtype(dtype, jnp.floating):
+        dtype = np.dtype(np.float64)
+    layers = [Layer(*(np.asarray(leaf, dtype) for leaf in layer)) for layer in given]
+    stack = _sequential(model, layers, logits)
+    export = Counterpart(
+        "the Keras model",
+        f"Either {type(model).__name__} does more than its layers say, or this Keras backend does "
+        f"not compute in {dtype.name}.",
+        partial(_outputs, stack),
+        lambda others, x: _outputs(_sequential(model, others, logits), x),
+        [dtype.name],
+        dtype.name,
+    )
+    require_agreement(model, layers, export, "logits" if logits else "apply")
+    if dtype == np.float64:
+        # These round arrays to Keras's global float type before the model sees them. Wrapping
+        # them on the instance leaves a plain Sequential, whose file loads without jaxnn.
+        for method in ("predict", "evaluate", "fit"):
+            setattr(stack, method, keras_in_float64()(getattr(stack, method)))
     return stack
+
+
+def _sequential(model: Linear | MLP, layers: Layers, logits: bool) -> Any:
+    keras, dtype = import_keras(), layers[0].weight.dtype.name
+    output = output_kind(model, len(layers[-1].bias))
+    gain, use_bias = getattr(model, "gain", 1.0), getattr(model, "intercept", True)
+    stack = [keras.Input((layers[0].weight.shape[1],), dtype=dtype)]
+    weights = []
+    for number, layer in enumerate(layers, 1):
+        if number < len(layers):
+            activation, factor = _keras_activation(model, dtype), gain
+        else:
+            activation = "linear" if logits else output
+            factor = 1 if output == "linear" else gain
+        stack.append(
+            keras.layers.Dense(len(layer.bias), activation, use_bias, "zeros", dtype=dtype)
+        )
+        weights.append(factor * layer.weight.T)
+        if use_bias:
+            weights.append(factor * layer.bias)
+    network = keras.Sequential(stack)
+    network.set_weights(weights)
+    return network
 
 
 def _keras_activation(model: Any, dtype: str) -> Any:
     name = next((n for n, f in ACTIVATIONS.items() if model.activation in (n, f)), None)
+    slope = slope_of(name or model.activation)
+    if slope == _KERAS_LEAKY_SLOPE:
+        return "leaky_relu"
+    if slope is not None:
+        return import_keras().layers.LeakyReLU(slope, dtype=dtype)
     if name is None:
         raise ValueError(f"the activation {model.activation!r} has no counterpart in Keras")
-    if name == "leaky_relu":
-        return import_keras().layers.LeakyReLU(_JAX_LEAKY_SLOPE, dtype=dtype)
-    return {"identity": "linear", "leaky_relu_0.2": "leaky_relu"}.get(name, name)
+    return "linear" if name == "identity" else name

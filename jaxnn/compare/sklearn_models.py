@@ -1,11 +1,17 @@
 """Fitted scikit-learn models as jaxnn models."""
 
+import copy
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 from sklearn import linear_model, neural_network
+from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
+from jaxnn.compare.agreement import Counterpart, Layers, require_agreement
 from jaxnn.models import MLP, Layer, LinearRegression, LogisticRegression, Model, Params
 
 _REGRESSIONS = (
@@ -24,10 +30,27 @@ def from_sklearn(estimator: Any) -> tuple[Model, Params]:
     """The model and parameters of a fitted linear model or MLP. Anything else is refused by name.
 
     A classifier's outputs are probabilities in the order of `classes_`; with two classes there
-    is one output, the probability of the second.
+    is one output, the probability of the second. An estimator that predicts something else on a
+    few test rows is refused.
     """
     if len(fits := getattr(estimator, "fits_", [])) == 1:  # One of jaxnn's own.
-        return fits[0].model, fits[0].params
+        model, params, outputs_with = fits[0].model, fits[0].params, None
+    else:
+        model, params = _converted(estimator)
+        outputs_with = partial(_outputs_with, estimator)
+    layers = [params] if isinstance(params, Layer) else params
+    source = Counterpart(
+        f"this {type(estimator).__name__}",
+        "It does more than its coefficients say, such as in a predict of its own.",
+        partial(_outputs, estimator, len(layers[-1].bias)),
+        outputs_with,
+        [layer.weight.dtype.name for layer in layers],
+    )
+    require_agreement(model, layers, source)
+    return model, params
+
+
+def _converted(estimator: Any) -> tuple[Model, Params]:
     is_network = isinstance(estimator, neural_network.MLPClassifier | neural_network.MLPRegressor)
     is_logistic = isinstance(estimator, linear_model.LogisticRegression)
     if not (is_network or is_logistic or isinstance(estimator, _REGRESSIONS)):
@@ -44,7 +67,29 @@ def from_sklearn(estimator: Any) -> tuple[Model, Params]:
         activation = "sigmoid" if estimator.activation == "logistic" else estimator.activation
         hidden = tuple(len(layer.bias) for layer in layers[:-1])
         return MLP(hidden, activation, _OUTPUTS[estimator.out_activation_]), layers
-    weight = np.array(estimator.coef_, ndmin=2)
+    coef = estimator.coef_
+    weight = np.array(coef.toarray() if sparse.issparse(coef) else coef, ndmin=2)
+    weight = weight.astype(np.result_type(weight, np.float32))
     bias = np.zeros(len(weight), weight.dtype) + estimator.intercept_
     kind = LogisticRegression if is_logistic else LinearRegression
     return kind(intercept=estimator.fit_intercept), Layer(weight, bias)
+
+
+def _outputs(estimator: Any, n_outputs: int, x: np.ndarray) -> np.ndarray:
+    names = getattr(estimator, "feature_names_in_", None)
+    rows = x if names is None else pd.DataFrame(x, columns=names)
+    if not is_classifier(estimator):
+        return estimator.predict(rows)
+    probabilities = np.asarray(estimator.predict_proba(rows))
+    return probabilities[:, -1] if n_outputs == 1 else probabilities
+
+
+def _outputs_with(estimator: Any, layers: Layers, x: np.ndarray) -> np.ndarray:
+    twin = copy.copy(estimator)
+    if hasattr(estimator, "coefs_"):
+        twin.coefs_ = [layer.weight.T for layer in layers]
+        twin.intercepts_ = [layer.bias for layer in layers]
+    else:
+        twin.coef_ = layers[0].weight[0] if np.ndim(estimator.coef_) == 1 else layers[0].weight
+        twin.intercept_ = layers[0].bias
+    return _outputs(twin, len(layers[-1].bias), x)
