@@ -1,6 +1,9 @@
 """Reads and steps a user's compiled Keras model in jaxnn's terms, and then puts it back."""
 
-from typing import Any, Self
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
@@ -8,6 +11,13 @@ import numpy as np
 from jaxnn.compare.keras_models import import_keras
 from jaxnn.data import Data
 from jaxnn.models import Params
+
+
+class Term(NamedTuple):
+    """A cost, or a part of one, with its gradient."""
+
+    value: float
+    gradient: Params
 
 
 class KerasProbe:
@@ -24,22 +34,47 @@ class KerasProbe:
         if (given := [tuple(v.shape) for v in keras_model.trainable_weights]) != wanted:
             raise ValueError(f"keras_model's trainable weights must be {wanted}, got {given}")
         self.dtype = keras_model.trainable_weights[0].dtype
+        self._n_outputs = jax.tree.leaves(like)[-1].shape[0]
+        self._is_sparse: bool | None = None
 
     def __enter__(self) -> Self:
-        if not self.optimizer.built:
-            self.optimizer.build(self.model.trainable_weights)
-        self._saved = [(v, v.numpy()) for v in (*self.model.variables, *self.optimizer.variables)]
-        # A new optimizer of the same settings shows what its state was before any training.
-        fresh = type(self.optimizer).from_config(self.optimizer.get_config())
-        fresh.build(self.model.trainable_weights)
-        for variable, start in zip(self.optimizer.variables, fresh.variables, strict=True):
-            if variable.name != "learning_rate":
-                variable.assign(start)
+        model = self.model
+        with ExitStack() as undo:
+            for variable in (*model.variables, *model.metrics_variables):
+                undo.callback(variable.assign, variable.numpy())
+            # The user's optimizer and compiled metrics sit out, so they are not even built.
+            stand_ins = {"optimizer": self.fresh_optimizer(), "_compile_metrics": None}
+            undo.enter_context(_attributes(model, train_function=None, **stand_ins))
+            if model._compile_loss is not None:  # It adapts to the first targets that it sees.
+                undo.enter_context(_attributes(model._compile_loss))
+            self._undo = undo.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        for variable, value in self._saved:
-            variable.assign(value)
+        self._undo.close()
+
+    def fresh_optimizer(self, **changes: Any) -> Any:
+        """The user's optimizer as it was before any training, but for `changes` to its settings."""
+        own = self.optimizer
+        with _attributes(own, _learning_rate=None):  # A user's schedule need not have a config.
+            config = own.get_config()
+        if "learning_rate" in config:
+            config["learning_rate"] = changes.pop("learning_rate", self.learning_rate)
+        fresh = type(own).from_config(config)
+        # A config leaves out what is exempt from weight decay, and may miss a subclass's settings.
+        for name, value in vars(own).items():
+            is_setting = isinstance(value, int | float) and name != "built" and name[0] != "_"
+            if is_setting or name.startswith("_exclude_from_weight_decay"):
+                vars(fresh)[name] = value
+        vars(fresh).update(changes)
+        fresh.build(self.model.trainable_weights)
+        return fresh
+
+    @property
+    def learning_rate(self) -> Any:
+        """A number, or a schedule."""
+        rate = self.optimizer._learning_rate
+        return rate if callable(rate) else float(rate)
 
     @property
     def params(self) -> Params:
@@ -58,38 +93,95 @@ class KerasProbe:
         activation = getattr(self.model.layers[-1], "activation", None)
         return activation is import_keras().activations.linear
 
-    def measure(self, batch: Data) -> tuple[np.ndarray, float, float, Params]:
-        """Outputs, cost, the penalty within that cost, and the gradient."""
-        import tensorflow as tf
+    def outputs(self, batch: Data) -> np.ndarray:
+        return self._forward(self._inputs(batch)).numpy()
 
-        x, y, weight = jax.tree.map(tf.constant, self._inputs(batch))
-        with tf.GradientTape() as tape:
-            outputs = self.model(x, training=True)
-            cost = self.model.compute_loss(x, y, outputs, weight)
-        gradient = tape.gradient(cost, self.model.trainable_weights, unconnected_gradients="zero")
-        return (
-            outputs.numpy(),
-            float(cost),
-            sum(map(float, self.model.losses)),
-            self._as_params(gradient),
-        )
+    def cost(self, batch: Data) -> Term:
+        """The loss and the penalty together."""
+        return self._term(partial(self._cost, batch, self._takes_labels(batch)))
+
+    def penalty(self, batch: Data) -> Term:
+        def total() -> Any:
+            self._forward(self._inputs(batch))  # Penalties on activity are those of the last call.
+            ops = import_keras().ops
+            parts = [ops.sum(ops.cast(part, self.dtype)) for part in self.model.losses]
+            return sum(parts, ops.zeros((), self.dtype))
+
+        return self._term(total)
 
     def step(self, batch: Data) -> None:
-        self.model.train_on_batch(*self._inputs(batch))
+        """One step of the model's own training."""
+        y = self._targets(batch, self._takes_labels(batch))
+        self.model.train_on_batch(self._inputs(batch), y, self._weight(batch))
 
-    def _inputs(self, batch: Data) -> tuple[Any, Any, Any]:
-        x, y, h, weight = jax.tree.map(
-            lambda a: a.astype(self.dtype), (batch.x, batch.y, batch.h, batch.weight)
-        )
-        n_outputs = jax.tree.leaves(self._like)[-1].shape[0]
-        loss = self.model.loss
-        is_sparse = "sparse" in str(getattr(loss, "name", getattr(loss, "__name__", loss)))
-        if is_sparse:
+    def step_with(self, optimizer: Any, batch: Data) -> None:
+        """One step of another optimizer. Nothing is compiled, so its settings may keep changing."""
+        _, gradient = self._taped(partial(self._cost, batch, self._takes_labels(batch)))
+        optimizer.apply(gradient, self.model.trainable_weights)
+
+    def _takes_labels(self, batch: Data) -> bool:
+        """Whether the loss is sparse. It may have any name, so offer it one-hot rows, once."""
+        import tensorflow as tf
+
+        if self._is_sparse is None:
+            # More rows than outputs, or targets of the wrong shape could broadcast.
+            rows = batch.take(np.arange(self._n_outputs + 1) % len(batch.x))
+            try:
+                self._cost(rows, as_labels=False)
+                self._is_sparse = False
+            except (ValueError, tf.errors.InvalidArgumentError):
+                self._is_sparse = True
+        return self._is_sparse
+
+    def _cost(self, batch: Data, as_labels: bool) -> Any:
+        import tensorflow as tf
+
+        arrays = self._inputs(batch), self._targets(batch, as_labels), self._weight(batch)
+        x, y, weight = jax.tree.map(tf.constant, arrays)
+        return self.model.compute_loss(x, y, self._forward(x), weight)
+
+    def _forward(self, x: Any) -> Any:
+        return self.model(x, training=True)
+
+    def _taped(self, function: Callable[[], Any]) -> tuple[Any, list[Any]]:
+        import tensorflow as tf
+
+        with tf.GradientTape() as tape:
+            value = function()
+        weights = [variable.value for variable in self.model.trainable_weights]
+        return value, tape.gradient(value, weights, unconnected_gradients="zero")
+
+    def _term(self, function: Callable[[], Any]) -> Term:
+        value, gradient = self._taped(function)
+        return Term(float(value), self._as_params(gradient))
+
+    def _inputs(self, batch: Data) -> Any:
+        x = batch.x.astype(self.dtype)
+        return x if batch.h is None else (x, batch.h[:, None].astype(self.dtype))
+
+    def _targets(self, batch: Data, as_labels: bool) -> np.ndarray:
+        y = batch.y
+        if as_labels:
             y = y.argmax(axis=1) if y.shape[1] > 1 else y[:, 0]
-        elif y.shape[1] != n_outputs:
-            y = (y == np.arange(n_outputs)).astype(self.dtype)
-        return x if h is None else (x, h[:, None]), y, weight
+        elif y.shape[1] != self._n_outputs:
+            y = y == np.arange(self._n_outputs)
+        return y.astype(self.dtype)
+
+    def _weight(self, batch: Data) -> np.ndarray | None:
+        return None if batch.weight is None else batch.weight.astype(self.dtype)
 
     def _as_params(self, tensors: Any) -> Params:
         leaves = [tensor.numpy().T for tensor in tensors] + self._unused
         return jax.tree.unflatten(jax.tree.structure(self._like), leaves)
+
+
+@contextmanager
+def _attributes(owner: Any, **stand_ins: Any) -> Iterator[None]:
+    """Sets attributes behind the back of Keras's tracking, and then restores them all."""
+    before = dict(vars(owner))
+    vars(owner).update(stand_ins)
+    try:
+        yield
+    finally:
+        vars(owner).clear()
+        vars(owner).update(before)

@@ -3,15 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from matplotlib.figure import Figure
 
 from jaxnn import checks
-from jaxnn.compare import conventions
-from jaxnn.compare.keras_probe import KerasProbe
+from jaxnn.compare.cost_causes import explain_cost
+from jaxnn.compare.gaps import TRAJECTORY_SLACK, best_ratio, moved, relative_gap, step_floor
+from jaxnn.compare.keras_probe import KerasProbe, Term
+from jaxnn.compare.optimizer_causes import Replay, explain_steps
 from jaxnn.costs import CostLike
 from jaxnn.data import Data
 from jaxnn.models import Model, Params, outputs_of
@@ -27,6 +29,7 @@ from jaxnn.training.task import Task, param_shapes, prepare
 
 TOLERANCES = {"float32": 1e-4, "float64": 1e-9}
 """The largest gap that counts as rounding, relative to the largest value in a stage."""
+_REPLAYED_STEPS = 32  # A cause is tried on these, and on to the first step that differs.
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Stage:
     gap: float  # The worst difference, relative to the largest value.
     tolerance: float
     worst: Difference  # Its `actual` is jaxnn's and its `expected` is Keras's.
-    hint: str
+    hint: str = ""  # For the first stage that differs: what closes its gap, if that is known.
 
     @property
     def agrees(self) -> bool:
@@ -78,7 +81,7 @@ class StepReport:
                 f"First difference: {first.name}. "
                 f"At worst, {place} is {ours:.9g} in jaxnn and {theirs:.9g} in Keras."
             )
-            lines += [first.hint] if first.hint else []
+            lines.append(first.hint or "No known convention closes this gap.")
         return "\n".join(lines)
 
     def plot(self) -> Figure:
@@ -105,7 +108,8 @@ def compare_steps(
 
     Both take the rows in their given order, for all of the recipe's steps, in the Keras model's
     dtype. They start from `init`, or from the Keras model's weights, with fresh optimizers. The
-    Keras model is left as it was. For a modulated network it takes the pair `(x, h)`.
+    Keras model is left as it was. For a modulated network it takes the pair `(x, h)`. A cause is
+    named only if correcting for it closes the gap.
     """
     checks.instance("recipe", recipe, Recipe)
     if recipe.scale or recipe.validation is not None:
@@ -122,9 +126,24 @@ def compare_steps(
         # Keras keeps its loss and its rate in its global float type, whatever its layers use.
         types = (task.setup.dtype, keras.dtype, str(keras.optimizer.learning_rate.dtype))
         tolerance = max(TOLERANCES["float64" if "64" in each else "float32"] for each in types)
-        stages, gradient = _before_stepping(task, keras, tolerance)
-        later, gaps = _stepping(task, keras, tolerance, gradient)
-    return StepReport((*stages, *later), gaps)
+        findings = _before_stepping(task, keras, tolerance)
+        later, gaps = _stepping(task, keras, tolerance)
+        return StepReport(_with_first_cause([*findings, *later]), gaps)
+
+
+class _Finding(NamedTuple):
+    stage: Stage
+    explain: Callable[[], str] | None = None
+
+
+def _with_first_cause(findings: list[_Finding]) -> tuple[Stage, ...]:
+    """Later stages inherit the first difference, so any cause named for them would be wrong."""
+    stages = [finding.stage for finding in findings]
+    for at, (stage, explain) in enumerate(findings):
+        if not stage.agrees:
+            stages[at] = replace(stage, hint=explain() if explain else "")
+            break
+    return tuple(stages)
 
 
 def _batch(task: Task, step: int) -> Data:
@@ -132,9 +151,8 @@ def _batch(task: Task, step: int) -> Data:
     return task.data.take(slice(start, start + task.program.batch_size))
 
 
-def _before_stepping(task: Task, keras: KerasProbe, tolerance: float) -> tuple[list[Stage], Params]:
+def _before_stepping(task: Task, keras: KerasProbe, tolerance: float) -> list[_Finding]:
     model, size = task.setup.model, task.program.batch_size
-    keras_outputs, keras_cost, keras_penalty, keras_gradient = keras.measure(_batch(task, 0))
     with precision(task.setup.dtype):
         problem = assemble([task]).problems
         objective, batch = Objective(task.program, problem), problem.train.take(slice(size))
@@ -144,36 +162,30 @@ def _before_stepping(task: Task, keras: KerasProbe, tolerance: float) -> tuple[l
         (value, _), gradient = jax.value_and_grad(objective.on_batch, has_aux=True)(
             params, batch, size
         )
-        penalty = float(objective.penalty(params))
-    parts = (float(value) - penalty, penalty), (keras_cost - keras_penalty, keras_penalty)
-    stages = [
-        _stage("outputs", outputs, keras_outputs, tolerance, lambda: ""),
-        _stage(
-            "cost",
-            value,
-            keras_cost,
-            tolerance,
-            lambda: conventions.explain_cost(*parts, size, outputs.shape[1]),
-        ),
-        _stage(
-            "gradient",
-            gradient,
-            keras_gradient,
-            tolerance,
-            lambda: conventions.explain_gradient(gradient, keras_gradient),
-        ),
+        cost = Term(*jax.device_get((value, gradient)))
+        penalty = Term(*jax.device_get(jax.value_and_grad(objective.penalty)(params)))
+    rows = _batch(task, 0)
+    keras_cost = keras.cost(rows)
+
+    def explain() -> str:
+        keras.params = task.init
+        return explain_cost(cost, penalty, keras, task, rows, tolerance)
+
+    return [
+        _Finding(_stage("outputs", outputs, keras.outputs(rows), tolerance)),
+        _Finding(_stage("cost", cost.value, keras_cost.value, tolerance), explain),
+        _Finding(_stage("gradient", cost.gradient, keras_cost.gradient, tolerance), explain),
     ]
-    return stages, keras_gradient
 
 
-def _stepping(
-    task: Task, keras: KerasProbe, tolerance: float, gradient: Params
-) -> tuple[list[Stage], np.ndarray]:
+def _stepping(task: Task, keras: KerasProbe, tolerance: float) -> tuple[list[_Finding], np.ndarray]:
     setup, start = task.setup, task.init
     ours = fit(
         setup.model, task.data, setup.cost, replace(setup.recipe, steps=0, epochs=None), init=start
     )
     trajectory: list[Stage] = []
+    kept: dict[int, Params] = {}
+    has_parted = False
     for step in range(task.total_steps):
         keras.step(_batch(task, step))
         try:
@@ -181,38 +193,20 @@ def _stepping(
         except Diverged as error:
             ours = error.fit
         if step == 0:
-            update = _first_update(start, ours.params, keras, tolerance, gradient)
-        explain = partial(conventions.explain_trajectory, keras.optimizer)
-        trajectory.append(_stage("trajectory", ours.params, keras.params, 10 * tolerance, explain))
+            updates = moved(ours.params, start), moved(keras.params, start)
+        stage = _stage("trajectory", ours.params, keras.params, TRAJECTORY_SLACK * tolerance)
+        trajectory.append(stage)
+        if step < _REPLAYED_STEPS or not (stage.agrees or has_parted):
+            kept[step] = ours.params
+        has_parted = has_parted or not stage.agrees
         if ours.status == "diverged":
             break
     gaps = np.array([stage.gap for stage in trajectory])
-    return [update, trajectory[gaps.argmax()]], gaps
+    update = _stage("one update", *updates, tolerance, step_floor(start, keras.dtype, tolerance))
+    replay = Replay(keras, partial(_batch, task), start, kept, tolerance)
+    explain = partial(explain_steps, replay, setup.recipe.optimizer, best_ratio(*updates))
+    return [_Finding(update, explain), _Finding(trajectory[gaps.argmax()], explain)], gaps
 
 
-def _first_update(
-    start: Params, after: Params, keras: KerasProbe, tolerance: float, gradient: Params
-) -> Stage:
-    ours, theirs = (jax.tree.map(np.subtract, params, start) for params in (after, keras.params))
-    # A small step on a large weight is known only to the weight's rounding.
-    floor = 4 * np.finfo(keras.dtype).eps * _largest(start) / tolerance
-    explain = partial(conventions.explain_update, ours, theirs, gradient, keras.optimizer)
-    return _stage("one update", ours, theirs, tolerance, explain, floor)
-
-
-def _stage(
-    name: str,
-    ours: Any,
-    theirs: Any,
-    tolerance: float,
-    explain: Callable[[], str],
-    floor: float = 0,
-) -> Stage:
-    worst = worst_difference(ours, theirs)
-    scale = max(_largest(ours), _largest(theirs)) + floor
-    gap = worst.size if worst.size in (0, np.inf) else worst.size / scale
-    return Stage(name, gap, tolerance, worst, explain() if gap > tolerance else "")
-
-
-def _largest(tree: Any) -> float:
-    return max(float(np.abs(np.asarray(leaf)).max(initial=0)) for leaf in jax.tree.leaves(tree))
+def _stage(name: str, ours: Any, theirs: Any, tolerance: float, floor: float = 0) -> Stage:
+    return Stage(name, relative_gap(ours, theirs, floor), tolerance, worst_difference(ours, theirs))

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import jax
 import numpy as np
 import optax
@@ -92,3 +94,93 @@ def test_another_activation_shows_in_the_outputs(keras):
         compare_steps(IRIS_NET, IRIS, network, recipe=recipe)
     network.compile("sgd", SPARSE)
     assert compare_steps(IRIS_NET, IRIS, network, recipe=recipe).first_difference.name == "outputs"
+
+
+WEIGHTS = np.tile([1.0, 3.0], 75)
+REGRESSION = {"model": jn.MLP((3,)), "data": jn.Data(IRIS.x, IRIS.y * 1.0, weight=WEIGHTS)}
+
+
+def hints(report):
+    assert not report
+    return " ".join(stage.hint for stage in report.stages).strip()
+
+
+@pytest.mark.parametrize(
+    ("problem", "halved"),
+    [
+        ({"data": replace(IRIS, weight=WEIGHTS)}, False),
+        ({**REGRESSION, "loss": lambda y, z: (y - z) ** 2 / 2}, False),
+        ({**REGRESSION, "loss": "mse"}, True),
+    ],
+)
+def test_row_weights_of_mean_two_are_told_from_a_halved_error(keras, compared, problem, halved):
+    hint = hints(compared(sgd(0.01), keras.optimizers.SGD(0.01), **problem))
+    assert "row weights by their mean, 2," in hint
+    assert ("halves" in hint) == halved
+    assert "learning rate" not in hint
+
+
+def test_a_sum_over_the_rows(keras, compared):
+    loss = keras.losses.SparseCategoricalCrossentropy(reduction="sum")
+    assert "sums over the 64" in hints(compared(sgd(0.01), keras.optimizers.SGD(0.01), loss=loss))
+
+
+@pytest.mark.parametrize("factor", [2, 1 / 3])
+def test_a_factor_that_only_looks_like_a_convention_gets_no_cause(keras, compared, factor):
+    def loss(y, z):
+        return factor * keras.losses.sparse_categorical_crossentropy(y, z)
+
+    report = compared(sgd(0.01), keras.optimizers.SGD(0.01), loss=loss)
+    assert hints(report) == ""
+    assert "No known convention" in str(report)
+
+
+@pytest.mark.parametrize("setting", ["global_clipnorm", "clipvalue", "weight_decay"])
+def test_a_setting_of_kerass_optimizer_is_not_taken_for_a_rate(keras, compared, setting):
+    report = compared(sgd(0.01), keras.optimizers.SGD(0.01, **{setting: 0.1}))
+    assert hints(report) == f"Only Keras's optimizer has {setting}=0.1."
+
+
+def test_clipping_in_optax_is_not_taken_for_a_rate(keras, compared):
+    ours = optax.chain(optax.clip_by_global_norm(0.1), optax.sgd(0.01))
+    assert hints(compared(ours, keras.optimizers.SGD(0.01))) == ""
+
+
+def test_two_causes_are_both_named(keras, compared):
+    hint = hints(compared(sgd(0.01), keras.optimizers.SGD(0.02, 0.5)))
+    assert "momentum=0.5" in hint
+    assert "learning rates differ" in hint
+
+
+def test_a_schedule_without_a_config(keras, compared):
+    class Decay(keras.optimizers.schedules.LearningRateSchedule):
+        def __call__(self, step):
+            return 0.01 / (1 + keras.ops.cast(step, "float32"))
+
+    assert "follows a schedule" in hints(compared(sgd(0.01), keras.optimizers.SGD(Decay())))
+
+
+def test_a_loss_is_sparse_or_not_whatever_its_name(keras, compared):
+    for loss in (
+        keras.losses.SparseCategoricalCrossentropy(name="species"),
+        keras.losses.CategoricalCrossentropy(name="not_sparse"),
+    ):
+        compared(sgd(0.01), keras.optimizers.SGD(0.01), loss=loss).assert_agrees()
+
+
+@pytest.mark.parametrize("trained", [False, True])
+def test_the_keras_model_is_left_as_it_was(keras, trained):
+    network = to_keras(IRIS_NET, IRIS_NET.init(jax.random.key(0), 4, 3))
+    network.compile(keras.optimizers.SGD(0.01, 0.5), SPARSE, metrics=["accuracy"])
+    if trained:
+        network.train_on_batch(IRIS.x, IRIS.y)
+
+    def state():
+        variables = (*network.variables, *network.optimizer.variables, *network.metrics_variables)
+        return [variable.numpy() for variable in variables]
+
+    before, recipe = state(), jn.Recipe(sgd(0.01), steps=12, batch_size=64)
+    assert "momentum" in hints(compare_steps(IRIS_NET, IRIS, network, recipe=recipe))
+    assert_same(state(), before)
+    assert "accuracy" in network.train_on_batch(IRIS.x, IRIS.y, return_dict=True)
+    assert int(network.optimizer.iterations) == 1 + trained
