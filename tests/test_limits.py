@@ -14,7 +14,7 @@ import jaxnn as jn
 from jaxnn.sklearn import LinearRegression
 from jaxnn.tables.assignment import parse
 from jaxnn.tables.dataset import load_dataset
-from jaxnn.tables.reading import Dialect
+from jaxnn.tables.layout import Dialect
 
 def file(content):
     Path("file").write_bytes(content if isinstance(content, bytes) else content.encode())

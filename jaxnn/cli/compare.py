@@ -21,11 +21,13 @@ def compare(
     task: options.Task = None,
     ignore: options.Ignore = None,
     categorical: options.Categorical = None,
+    numeric: options.Numeric = None,
     encoding: options.Encoding = options.UTF8,
     separator: options.Separator = None,
     decimal: options.Decimal = None,
     header: options.Header = None,
     skip_rows: options.SkipRows = 0,
+    quotes: options.Quotes = None,
 ) -> None:
     """Fit the same objective in jaxnn, Keras and scikit-learn, and see whether they agree."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -33,15 +35,16 @@ def compare(
     from jaxnn.compare import three_way
     from jaxnn.compare.jobs import bundled_jobs, jobs_for
     from jaxnn.tables.dataset import load_dataset
-    from jaxnn.tables.reading import Dialect
+    from jaxnn.tables.layout import Dialect
 
     if table is None and target is not None:
         raise ValueError("--target needs a table: jaxnn compare FILE.csv --target COLUMN")
     if table is None:
         jobs = bundled_jobs()
     else:
-        dialect = Dialect(encoding, separator, decimal, header, skip_rows)
+        dialect = Dialect(encoding, separator, decimal, header, skip_rows, quotes)
         chosen: Any = {"task": task, "ignore": ignore or (), "categorical": categorical or ()}
+        chosen["numeric"] = numeric or ()
         dataset = load_dataset(table, options.required_target(target), dialect, **chosen)
         say(*dataset.notes)
         assert dataset.test is not None
@@ -78,10 +81,9 @@ def compare(
 
     save_figures(figures, out)
     say(f"Scores are on held-out rows. Parameters must agree to {three_way.TOLERANCE:g}.")
-    say(
-        *[f"Keras was not run. {no_keras}"][: bool(no_keras)],
-        f"Wrote {len(figures)} figures to {out}",
-    )
+    if no_keras:
+        say(f"Keras was not run. {no_keras}")
+    say(f"Wrote {len(figures)} figures to {out}")
     if differing:
         complain(f"error: jaxnn disagrees with {' and '.join(differing)}")
         raise typer.Exit(1)

@@ -1,5 +1,6 @@
 """`jaxnn fit`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -14,7 +15,9 @@ _MOST_INPUTS_SHOWN = 200
 
 
 def fit(
-    table: Annotated[Path, Argument(help="A table of comma, semicolon or tab separated values.")],
+    table: Annotated[
+        Path, Argument(help="CSV or similar text, .gz, .parquet, .xlsx, or - for a pipe.")
+    ],
     model: Annotated[
         Literal["linear", "logistic", "mlp", "uesmann", "blending", "hinput"] | None,
         Option(help="By default a linear or logistic regression, or uesmann with --modulator."),
@@ -42,25 +45,28 @@ def fit(
     ] = None,
     ignore: options.Ignore = None,
     categorical: options.Categorical = None,
+    numeric: options.Numeric = None,
     encoding: options.Encoding = options.UTF8,
     separator: options.Separator = None,
     decimal: options.Decimal = None,
     header: options.Header = None,
     skip_rows: options.SkipRows = 0,
+    quotes: options.Quotes = None,
 ) -> None:
     """Fit a model to a table, score it on held-out rows, and save it with figures."""
     from jaxnn.tables import modelling
     from jaxnn.tables.dataset import load_dataset
-    from jaxnn.tables.reading import Dialect
+    from jaxnn.tables.layout import Dialect
 
     dataset = load_dataset(
         table,
         options.required_target(target),
-        Dialect(encoding, separator, decimal, header, skip_rows),
+        Dialect(encoding, separator, decimal, header, skip_rows, quotes),
         task=task or {"linear": "regression", "logistic": "classification"}.get(model or ""),
         modulator=modulator,
         ignore=ignore or (),
         categorical=categorical or (),
+        numeric=numeric or (),
         holdout=holdout,
         seed=seed,
     )
@@ -81,6 +87,7 @@ def fit(
     chosen = modelling.choose_model(schema, model, hidden=sizes, activation=activation)
     training = {"epochs": epochs, "learning_rate": rate, "batch_size": batch_size}
     result, notes = modelling.fit_dataset(dataset, chosen, l2, balanced, seed, **training)
+    result = replace(result, setup=replace(result.setup, columns=tuple(schema.inputs)))
     io.save(result, out / "model.safetensors", notes=schema.to_notes())
     say(*notes, f"Model: {type(chosen).__name__}, {result.status} after {result.steps:,} steps.")
 

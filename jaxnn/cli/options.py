@@ -21,9 +21,15 @@ Ignore = Annotated[list[str] | None, Option(help="Columns to leave out.", rich_h
 Categorical = Annotated[
     list[str] | None, Option(help="Columns to treat as categories.", rich_help_panel=_COLUMNS)
 ]
+Numeric = Annotated[
+    list[str] | None,
+    Option(help="Columns to keep as numbers, such as a row counter.", rich_help_panel=_COLUMNS),
+]
 
 Encoding = Annotated[str, Option(help="Such as cp1252 or utf-16.", rich_help_panel=_TABLE)]
-Separator = Annotated[str | None, Option(help="One character, or 'tab'.", rich_help_panel=_TABLE)]
+Separator = Annotated[
+    str | None, Option(help="One character, 'tab' or 'space'.", rich_help_panel=_TABLE)
+]
 Decimal = Annotated[str | None, Option(help="The decimal mark: . or ,", rich_help_panel=_TABLE)]
 Header = Annotated[
     bool | None,
@@ -34,6 +40,14 @@ Header = Annotated[
     ),
 ]
 SkipRows = Annotated[int, Option(min=0, help="Lines above the table.", rich_help_panel=_TABLE)]
+Quotes = Annotated[
+    bool | None,
+    Option(
+        "--quotes/--no-quotes",
+        help='Whether a " encloses a cell, or is ordinary text.',
+        rich_help_panel=_TABLE,
+    ),
+]
 
 UTF8 = "utf-8-sig"
 OUT = Path("jaxnn-out")

@@ -14,22 +14,27 @@ from jaxnn.cli.terminal import complain, plain, spreadsheet_text
 
 def predict(
     model: Annotated[Path, Argument(help="A model file from `jaxnn fit`.")],
-    table: Annotated[Path, Argument(help="Rows to predict. Columns are matched by name.")],
+    table: Annotated[
+        Path, Argument(help="Rows to predict. Columns are matched by name. - is standard input.")
+    ],
     encoding: options.Encoding = options.UTF8,
     separator: options.Separator = None,
     decimal: options.Decimal = None,
     header: options.Header = None,
     skip_rows: options.SkipRows = 0,
+    quotes: options.Quotes = None,
 ) -> None:
     """Write one CSV row per input row: the prediction, then any probabilities."""
     import pandas as pd  # Commands import heavy libraries late, so that the others start quickly.
 
     from jaxnn.tables.dataset import Schema
-    from jaxnn.tables.reading import Dialect
+    from jaxnn.tables.layout import Dialect
 
     fit, stored = io.load_with_notes(model)
     schema = Schema.from_notes(stored, model)
-    x, h, notes = schema.read(table, Dialect(encoding, separator, decimal, header, skip_rows))
+    x, h, notes = schema.read(
+        table, Dialect(encoding, separator, decimal, header, skip_rows, quotes)
+    )
     for note in notes:
         complain(note)
     outputs = fit.predict(x, h)

@@ -58,11 +58,13 @@ def trials(
     task: options.Task = None,
     ignore: options.Ignore = None,
     categorical: options.Categorical = None,
+    numeric: options.Numeric = None,
     encoding: options.Encoding = options.UTF8,
     separator: options.Separator = None,
     decimal: options.Decimal = None,
     header: options.Header = None,
     skip_rows: options.SkipRows = 0,
+    quotes: options.Quotes = None,
 ) -> None:
     """Train from one seed after another, and report how often and how fast it succeeds."""
     if show:
@@ -79,15 +81,16 @@ def trials(
         model, data = _built_in(problem, kind, sizes)
     else:
         from jaxnn.tables.dataset import load_dataset
-        from jaxnn.tables.reading import Dialect
+        from jaxnn.tables.layout import Dialect
 
-        dialect = Dialect(encoding, separator, decimal, header, skip_rows)
+        dialect = Dialect(encoding, separator, decimal, header, skip_rows, quotes)
         chosen: Any = {"task": task, "ignore": ignore or (), "categorical": categorical or ()}
+        chosen["numeric"] = numeric or ()
         dataset = load_dataset(
             Path(problem), options.required_target(target), dialect, holdout=0, **chosen
         )
         say(*dataset.notes)
-        model, data = jn.MLP(sizes, "sigmoid", dataset.schema.output), dataset.train
+        model, data = jn.MLP(sizes, "sigmoid", dataset.schema.output), dataset.named_train
         recipe, notes = replace(recipe, scale=True), dataset.schema.to_notes()
 
     result = jn.trials(

@@ -2,111 +2,196 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import Enum
 
 import numpy as np
 import pandas as pd
 
-from jaxnn.tables.reading import TableFile
+from jaxnn.tables.layout import GAPS
+from jaxnn.tables.table import Table
 
 MAX_CATEGORIES = 1000
 MAX_ENCODED_VALUES = 1_000_000_000
 _MOST_NUMERIC_CLASSES = 10
+_FEWEST_COUNTED_ROWS = 20  # In a shorter table, a measurement may well run 1, 2, 3.
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = (
     r"(?i)(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{4}-\d\d$|\d{1,2}:\d\d"
     rf"|(\d{{1,2}}[- ])?{_MONTH}\.?[- ]\d)"
 )
-_DRESSED_NUMBER = r"[-+(−]?\s?[$€£¥]?\s?[-−]?\d[\d.,'\s\u00a0\u202f]*[%$€£¥)-]?"
+_CALENDAR_NUMBER = re.compile(r"((1[5-9]|20)\d\d|2100)((0[1-9]|1[0-2])([0-3]\d)?)?")  # YYYY[MM[DD]]
+_DRESSED_NUMBER = r"[-+(−]?\s?[$€£¥]?\s?[-−]?\d[\d.,'\s]*[%$€£¥)-]?"
+_NUMBER_WITH_UNIT = r"[<>~]?\s?\d[\d.,]*(\s\D+|[a-z+]*)"
+_ZERO_FRACTION = re.compile(r"^([-+]?\d+)[.,]0*$")
 _ROW_NUMBER_NAME = re.compile(r"(?i:(.*[ _.])?(id|index)|row|no\.?|unnamed.*)|.*[a-z]I[dD]")
+
+
+class Kind(Enum):
+    """What a column holds. All but the first two are reasons to leave it out."""
+
+    number = "numbers"
+    category = "categories"
+    empty = "it is empty"
+    counter = "a row number or identifier"
+    code = "an identifier or free text"
+    date = "dates or times"
+    too_varied = f"over {MAX_CATEGORIES:,} different values"
 
 
 @dataclass(frozen=True)
 class Column:
     """One input column, as the training rows define it.
 
-    A number is one input. A category is one input for each value but the first. `fill` stands
-    in for a gap: the median, or the commonest category.
+    A number is one input, and `fill`, the median, stands in for a gap. A category is one input
+    for each label but the first, and a gap is a label like any other. An unseen label is each
+    label by its share of the training rows. A model file without `shares` takes it for `fill`,
+    the commonest label.
     """
 
     name: str
     fill: float | str
     categories: Sequence[str] | None = None
+    shares: Sequence[float] | None = None
 
     @property
     def inputs(self) -> list[str]:
         if self.categories is None:
             return [self.name]
-        return [f"{self.name} = {category}" for category in self.categories[1:]]
+        return [f"{self.name} = {category or '(empty)'}" for category in self.categories[1:]]
 
 
-def classify(table: TableFile, column: pd.Series) -> str:
-    """ "number" or "category", or else the reason to leave the column out."""
-    known = column.dropna()
+def gaps(column: pd.Series) -> pd.Series:
+    if column.dtype.kind in "iuf":
+        return column.isna()
+    return column.isin([cell for cell in column.unique() if cell.lower() in GAPS])
+
+
+def classify(table: Table, column: pd.Series) -> Kind:
+    known = column[~gaps(column)]
     if known.empty:
-        return "it is empty"
-    if is_numeric(table, known):
-        numbers = table.numbers(known)
-        counts_rows = numbers.is_unique and (numbers % 1 == 0).all()
-        return (
-            "an identifier"
-            if counts_rows and _ROW_NUMBER_NAME.fullmatch(str(column.name))
-            else "number"
-        )
+        return Kind.empty
+    if not _has_codes(table, known) and is_numeric(table, known):
+        numbers = table.numbers(known).to_numpy()
+        if len(known) < len(column) and numbers.min() == numbers.max():
+            return Kind.category  # A tick, such as 1 or nothing: the median would erase it.
+        return Kind.counter if _counts_rows(str(column.name), numbers) else Kind.number
     if known.iloc[:1000].str.match(_DATE).mean() > 0.5:
-        return "dates or times"
-    distinct = known.nunique()
-    if distinct > max(len(known) / 2, 4):
-        return "an identifier or free text"
-    return "category" if distinct <= MAX_CATEGORIES else f"over {MAX_CATEGORIES:,} different values"
+        return Kind.date
+    if _nearly_unique(known):
+        return Kind.code
+    return Kind.category if column.nunique() <= MAX_CATEGORIES else Kind.too_varied
 
 
-def is_numeric(table: TableFile, known: pd.Series, mend: str = "--categorical") -> bool:
+def _nearly_unique(known: pd.Series) -> bool:
+    return known.nunique() > max(len(known) / 2, 4)
+
+
+def _has_codes(table: Table, known: pd.Series) -> bool:
+    """Whether digits here are no quantity: 02116, or ticket numbers among which is PC 17599."""
+    if known.dtype.kind in "iuf":
+        return False
+    labels = pd.Series(known.unique(), dtype=object)
+    digits = labels.str.isdecimal()
+    others = labels[~digits]
+    if (table.numbers(others) % 1 > 0).any():
+        return False
+    if labels[digits].str.match(r"0\d").any():
+        return True
+    quantities = others.str.fullmatch(f"{_DRESSED_NUMBER}|{_NUMBER_WITH_UNIT}")
+    lettered = others.str.contains(r"\d") & ~quantities
+    more_than_typos = lettered.sum() > max(len(others) / 2, len(labels) / 50, 1)
+    return _nearly_unique(known) and more_than_typos
+
+
+def _counts_rows(name: str, numbers: np.ndarray) -> bool:
+    """Whether whole numbers, all different, are named or spaced as row numbers are."""
+    if (numbers != np.floor(numbers)).any():
+        return False
+    in_order = np.sort(numbers)
+    steps = np.diff(in_order)
+    if not steps.all():
+        return False
+    if _ROW_NUMBER_NAME.fullmatch(name):
+        return True
+    rows, low, high = len(numbers), int(in_order[0]), int(in_order[-1])
+    if rows < _FEWEST_COUNTED_ROWS or low < 0 or steps.min() > 1:
+        return False
+    if all(_CALENDAR_NUMBER.fullmatch(str(end)) for end in (low, high)):
+        return False
+    if np.array_equal(numbers, in_order) or np.array_equal(numbers[::-1], in_order):
+        # Rows may have been filtered out. Measurements this close would have repeated ten times.
+        return high - low <= max(rows**2 / 20, 2 * rows)
+    return high - low <= 2 * rows
+
+
+def is_numeric(table: Table, known: pd.Series, mend: str = "--categorical") -> bool:
     """Whether all values are numbers. Numbers with a stray word among them are an error."""
     numbers = table.numbers(known)
     if numbers.notna().all():
         return True
-    strays = known[numbers.isna()].astype("str")
-    dressed = strays.str.fullmatch(_DRESSED_NUMBER) & ~strays.str.match(_DATE)
-    if numbers.notna().sum() + dressed.sum() >= len(known) / 2 or numbers.nunique() > max(
-        strays.nunique(), 4
-    ):
+    strays = known[numbers.isna()]
+    words = strays.drop_duplicates()
+    dressed = strays.isin(words[words.str.fullmatch(_DRESSED_NUMBER) & ~words.str.match(_DATE)])
+    mostly_numbers = numbers.notna().sum() + dressed.sum() >= len(known) / 2
+    if mostly_numbers or numbers.nunique() > max(len(words), 4):
         advice = (
             "Save plain numbers, or set --decimal"
             if dressed.iloc[0]
             else "Mend it, or write NA for a gap"
         )
+        other_way = f"pass {mend} to treat it as labels"
+        if _nearly_unique(known) and mend == "--categorical":
+            other_way = "pass --ignore to leave it out"
         raise ValueError(
-            f"{table.path}, line {strays.index[0]}: column {known.name!r} holds numbers, but "
-            f"{strays.iloc[0][:40]!r} is not one. {advice}; or pass {mend} to treat it as labels."
+            f"{table.source}, line {strays.index[0]}: column {known.name!r} holds numbers, but "
+            f"{strays.iloc[0][:40]!r} is not one. {advice}; or {other_way}."
         )
     return False
 
 
-def learn(table: TableFile, training: pd.Series, is_category: bool) -> Column:
-    name, known = str(training.name), training.dropna()
-    if not is_category:
-        return Column(name, float(table.numbers(known).median()) if len(known) else 0.0)
-    counts = known.value_counts()
-    if len(counts) > MAX_CATEGORIES:
+def learn_number(table: Table, training: pd.Series) -> Column:
+    known = table.numbers(training).dropna().to_numpy()
+    return Column(str(training.name), float(np.median(known)) if len(known) else 0.0)
+
+
+def learn_category(table: Table, training: pd.Series) -> Column:
+    name = str(training.name)
+    categories, codes = labelled(table, training)
+    if len(categories) > MAX_CATEGORIES:
         raise ValueError(
-            f"column {name!r} has {len(counts):,} categories; the limit is {MAX_CATEGORIES:,}"
+            f"column {name!r} has {len(categories):,} categories; the limit is {MAX_CATEGORIES:,}"
         )
-    categories = ordered(table, counts.index)
-    return Column(name, max(categories, key=counts.__getitem__, default=""), categories)
+    shares = np.bincount(codes) / len(codes)
+    return Column(name, categories[shares.argmax()], categories, shares.tolist())
 
 
-def ordered(table: TableFile, labels: Collection[str]) -> tuple[str, ...]:
-    """Labels by value if they are all numbers, and otherwise as text."""
-    text = pd.Series(sorted(labels), dtype="str")
-    numbers = table.numbers(text)
-    return tuple(text if numbers.isna().any() else text[numbers.sort_values(kind="stable").index])
+def labelled(table: Table, column: pd.Series) -> tuple[tuple[str, ...], np.ndarray]:
+    """The labels, each in its commonest spelling, and each row's place among them.
+
+    They go by value if all are numbers, and otherwise as text. Gaps come last.
+    """
+    meanings = {spelling: _meaning(spelling) for spelling in column.value_counts().index}
+    spellings = {meaning: spelling for spelling, meaning in reversed(meanings.items())}
+    text = pd.Series(sorted(spellings), dtype=object)
+    known, missing = text[~gaps(text)], text[gaps(text)]
+    numbers = table.numbers(known)
+    if numbers.notna().all():
+        known = known[numbers.sort_values(kind="stable").index]
+    places = {meaning: place for place, meaning in enumerate([*known, *missing])}
+    codes = column.map({spelling: places[meaning] for spelling, meaning in meanings.items()})
+    return tuple(spellings[meaning] for meaning in places), codes.to_numpy(np.int64)
+
+
+def _meaning(label: str) -> str:
+    """The same for 1.0 and 1, or for an accent stored with its letter and after it."""
+    return unicodedata.normalize("NFC", _ZERO_FRACTION.sub(r"\1", label))
 
 
 def near_twins(name: str, labels: Sequence[str] | None) -> list[str]:
     """A note on labels that may be one label typed in two ways. Merging them would be a guess."""
-    seen: dict[str, str] = {}
+    seen: dict[str | None, str] = {}
     for label in labels or ():
         key = _plain_form(label)
         if seen.setdefault(key, label) != label:
@@ -116,68 +201,99 @@ def near_twins(name: str, labels: Sequence[str] | None) -> list[str]:
     return []
 
 
-def _plain_form(label: str) -> str:
-    """The same for TRUE and True, or for 1.0 and 1."""
+def _plain_form(label: str) -> str | None:
+    """The same for TRUE and True, or for 1.0 and 1. None for a gap, however it is written."""
+    if label.lower() in GAPS:
+        return None
     return unicodedata.normalize("NFKC", label).casefold().rstrip(".").removesuffix(".0")
 
 
-def _codes(categories: Sequence[str], values: pd.Series) -> np.ndarray:
+def _codes(column: Column, values: pd.Series) -> np.ndarray:
     """Each value's category, or the only one that it is another spelling of; else -1."""
-    forms = [_plain_form(category) for category in categories]
-    codes = {category: code for code, category in enumerate(categories)}
-    for value in set(values.dropna().unique()) - set(codes):
-        if forms.count(form := _plain_form(value)) == 1:
-            codes[value] = forms.index(form)
-    return values.map(codes).fillna(-1).to_numpy(np.int64)
+    categories = column.categories or ()
+    spelling = str if column.shares is None else _meaning  # Without shares, none were merged.
+    places = {spelling(category): place for place, category in enumerate(categories)}
+    by_form: dict[str | None, int] = {}
+    for place, form in enumerate(map(_plain_form, categories)):
+        by_form[form] = -1 if form in by_form else place
+    codes = {
+        value: places.get(spelling(value), by_form.get(_plain_form(value), -1))
+        for value in values.unique()
+    }
+    return values.map(codes).to_numpy(np.int64)
 
 
-def looks_like_classes(table: TableFile, target: pd.Series) -> bool:
+def looks_like_classes(table: Table, target: pd.Series) -> bool:
     """Text, codes such as 007, two values, or a few whole numbers that each recur."""
-    if not is_numeric(table, target, "--task classification") or target.str.match(r"0\d+$").any():
+    if _has_codes(table, target) or not is_numeric(table, target, "--task classification"):
         return True
     numbers = table.numbers(target)
     few = numbers.nunique() <= min(_MOST_NUMERIC_CLASSES, max(len(numbers) / 5, 2))
     return bool(few and (numbers % 1 == 0).all())
 
 
-def strict_numbers(table: TableFile, column: pd.Series, gaps_allowed: bool = True) -> np.ndarray:
-    numbers = table.numbers(column)
-    if (wrong := numbers.isna() & (column.notna() | (not gaps_allowed))).any():
+def strict_numbers(table: Table, column: pd.Series, gaps_allowed: bool = True) -> np.ndarray:
+    numbers, missing = table.numbers(column), gaps(column)
+    wrong = numbers.isna() & ~missing if gaps_allowed else numbers.isna()
+    if wrong.any():
         line = wrong.idxmax()
-        found = "a gap" if pd.isna(column[line]) else repr(str(column[line])[:40])
+        found = "a gap" if missing[line] else repr(str(column[line])[:40])
         raise ValueError(
-            f"{table.path}, line {line}: column {column.name!r} needs a number, got {found}"
+            f"{table.source}, line {line}: column {column.name!r} needs a number, got {found}"
         )
     return numbers.to_numpy()
 
 
 def encode(
-    table: TableFile, frame: pd.DataFrame, columns: Sequence[Column]
+    table: Table, frame: pd.DataFrame, columns: Sequence[Column]
 ) -> tuple[np.ndarray, list[str]]:
-    """The inputs `(rows, inputs)`, and notes on what had to be filled in."""
+    """The inputs `(rows, inputs)`, and notes on gaps and unseen labels."""
     width = sum(len(column.inputs) for column in columns)
     if len(frame) * width > MAX_ENCODED_VALUES:
         raise ValueError(
             f"{len(frame):,} rows of {width:,} inputs is over {MAX_ENCODED_VALUES:,} values; "
             "--ignore the columns with the most categories"
         )
-    x, at, gaps, notes = np.zeros((len(frame), width)), 0, {}, []
+    x, at, notes = np.zeros((len(frame), width)), 0, []
+    filled, kept = {}, {}
     for column in columns:
         values = frame[column.name]
-        gaps[column.name] = int(values.isna().sum())
+        missing = gaps(values).to_numpy()
         if column.categories is None:
-            x[:, at] = np.nan_to_num(strict_numbers(table, values), nan=float(column.fill))
+            x[:, at] = np.where(missing, float(column.fill), strict_numbers(table, values))
+            filled[column.name] = missing.sum()
         elif column.categories:
-            codes = _codes(column.categories, values)
-            if len(unseen := values[(codes < 0) & values.notna()]):
+            codes = _codes(column, values)
+            x[codes > 0, at + codes[codes > 0] - 1] = 1
+            x[codes < 0, at : at + len(column.inputs)] = _unseen_inputs(column)
+            filled[column.name] = (missing & (codes < 0)).sum()
+            kept[column.name] = (missing & (codes >= 0)).sum()
+            if len(unseen := values[(codes < 0) & ~missing]):
+                meaning = "an average label" if column.shares else repr(column.fill)
                 notes.append(
-                    f"{len(unseen)} values of {column.name!r}, such as {unseen.iloc[0]!r}, "
-                    f"were not in the training rows and count as {column.fill!r}."
+                    f"Values of {column.name!r} that no training row has count as {meaning}: "
+                    f"{len(unseen):,}, such as {unseen.iloc[0][:40]!r}."
                 )
-            codes = np.where(codes < 0, list(column.categories).index(str(column.fill)), codes)
-            x[np.flatnonzero(codes), at + codes[codes > 0] - 1] = 1
         at += len(column.inputs)
-    if total := sum(gaps.values()):
-        places = ", ".join(f"{name} {count}" for name, count in gaps.items() if count)
-        notes.append(f"Filled {total} gaps (empty, NA or ?) from the training rows: {places}.")
+    if total := sum(filled.values()):
+        notes.append(
+            f"Filled {counted(total, 'gap')} (empty, NA or ?) from the training rows: "
+            f"{_by_column(filled)}."
+        )
+    if any(kept.values()):
+        notes.append(f"Gaps among labels are a category of their own: {_by_column(kept)}.")
     return x, notes
+
+
+def _unseen_inputs(column: Column) -> Sequence[float]:
+    if column.shares is not None:
+        return column.shares[1:]
+    return [float(label == column.fill) for label in column.categories or ()][1:]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def _by_column(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} in {name!r}" for name, count in counts.items() if count)

@@ -11,7 +11,7 @@ import pytest
 
 import jaxnn as jn
 from jaxnn.compare import three_way
-from tests.helpers import IRIS
+from tests.helpers import IRIS, ROOT
 
 MODEL = Path("jaxnn-out", "model.safetensors")
 AWKWARD = ["=1+1", r"$\bad$", "[red]\x1b[31m"]
@@ -50,7 +50,7 @@ def test_fit_then_predict_in_a_new_process(jaxnn, data_folder, tmp_path, name, t
         capture_output=True,
         text=True,
         check=True,
-        env={"XDG_CACHE_HOME": str(tmp_path)},
+        env={"XDG_CACHE_HOME": str(tmp_path), "PYTHONPATH": str(ROOT)},
     )
     predicted = pd.read_csv(io.StringIO(done.stdout)).prediction
     actual = pd.read_csv(table, sep=None, engine="python", header=None if target == "3" else 0)
@@ -88,8 +88,11 @@ def test_every_row_is_predicted_even_with_gaps_or_new_categories(jaxnn):
     jaxnn("fit", "train.csv", "--target", "y", "--holdout", 0)
     Path("new.csv").write_text("shop,x\nB,1\nNA,NA\n,\nc,2\n")
     _, out, err = jaxnn("predict", MODEL, "new.csv")
-    assert [float(row["prediction"]) for row in read_csv(out)] == pytest.approx([11.5, 4.5, 2.5])
-    assert "'c'" in err and "Filled 2 gaps" in err and "line 4" in err
+    average_shop = 10 * 4 / 9
+    assert [float(row["prediction"]) for row in read_csv(out)] == pytest.approx(
+        [11.5, 4.5 + average_shop, 4.5 + average_shop, 2.5 + average_shop]
+    )
+    assert "'c'" in err and "Filled 4 gaps" in err
 
 
 def test_a_modulated_network_from_a_table(jaxnn):
