@@ -12,6 +12,7 @@ from jaxnn.cli.terminal import save_figures, say, show_table
 
 _MOST_CLASSES_SHOWN = 20
 _MOST_INPUTS_SHOWN = 200
+_FIGURES = ("cost", "confusion", "predictions", "coefficients")  # All that any model has.
 
 
 def fit(
@@ -88,6 +89,7 @@ def fit(
     training = {"epochs": epochs, "learning_rate": rate, "batch_size": batch_size}
     result, notes = modelling.fit_dataset(dataset, chosen, l2, balanced, seed, **training)
     result = replace(result, setup=replace(result.setup, columns=tuple(schema.inputs)))
+    _remove_earlier_figures(out)
     io.save(result, out / "model.safetensors", notes=schema.to_notes())
     say(*notes, f"Model: {type(chosen).__name__}, {result.status} after {result.steps:,} steps.")
 
@@ -105,6 +107,13 @@ def fit(
         say("The rarer classes are mostly missed; --balanced gives them equal weight.")
     paths = save_figures(modelling.figures(result, dataset), out)
     say(f"Wrote model.safetensors, {', '.join(path.name for path in paths)} to {out}")
+
+
+def _remove_earlier_figures(out: Path) -> None:
+    """They show the model that is about to be replaced."""
+    if (out / "model.safetensors").exists():
+        for name in _FIGURES:
+            (out / f"{name}.png").unlink(missing_ok=True)
 
 
 def _show_details(result: Any, schema: Any, scored: Any) -> None:
