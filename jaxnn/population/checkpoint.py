@@ -86,7 +86,10 @@ def _digest(tasks: Sequence[Task], seeds: np.ndarray, plans: Sequence[BlockPlan]
     for task in tasks:
         setup, encode = storable(task.setup), Encoder()
         settings = (setup.model, setup.cost, setup.recipe)
-        digest.update(json.dumps(encode(settings)).encode())
+        text = json.dumps(encode(settings))
+        if setup.edition == 1:  # It had no such field.
+            text = text.replace(', "margin": 0.0', "")
+        digest.update(text.encode())
         for array in jax.tree.leaves((task.data, task.init, list(encode.arrays.values()))):
             add(array)
         if task.program.meaning:  # A name tells neither what the user's code does, nor its numbers.

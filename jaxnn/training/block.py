@@ -66,7 +66,7 @@ def assemble(tasks: Sequence[Task], *, shared_seed: bool = True) -> Block:
 
 def problem_of(task: Task, made: Callable[..., Any]) -> Problem:
     setup, unscaled = task.setup, task.program.unscaled
-    scaling = setup.scaling
+    scaling, holdout = setup.scaling, setup.recipe.holdout
     applied = None if unscaled else scaling  # To the stored rows.
     train = _stored(task.data, task.train_rows, applied, setup.dtype, made)
     held = task.held and _stored(task.held, task.held_rows, applied, setup.dtype, made)
@@ -84,6 +84,7 @@ def problem_of(task: Task, made: Callable[..., Any]) -> Problem:
         x_map=scaling.x_map if scaling and isinstance(setup.model, Linear) else None,
         scaling=scaling if unscaled else None,
         bounds=bounds,
+        margin=holdout.margin if holdout and is_stock(type(setup.cost)) else 0.0,
         least_start=_cost_of_zeros(train.y) if type(setup.cost) is SquaredError else 1.0,
         error_unit=np.ones(setup.n_outputs) if applied is None else applied.y_scale,
         cost_unit=task.cost_unit,

@@ -102,7 +102,8 @@ def report(program: Program, problem: Problem, state: State) -> Report:
     if program.keep_best:
         # A run can end between checks, so the last weights get their chance here.
         best, score = costs(objective, state.best), int(problem.validation is not None)
-        params, kept = select(last[score] < best[score], (params, last), (state.best, best))
+        is_last = last[score] < best[score] * (1 + problem.margin)
+        params, kept = select(is_last, (params, last), (state.best, best))
     if problem.bounds is not None or program.uneven_targets:
         kept = costs(Objective(program, problem, as_given=True), params)
     return Report(params, kept[0], kept[1], last[0], last[1])

@@ -15,11 +15,13 @@ from jaxnn.training.optimizer import Optimizer, Schedule
 from jaxnn.training.recipe import Recipe
 from jaxnn.training.stopping import GradientNorm
 from jaxnn.training.targets import count_outputs, starting_curvature
+from jaxnn.training.validation import Validation
 from jaxnn.training.whitening import SMALL_TABLE
 
 ONE_BATCH = 64
 """Up to this many rows, a network trains on all of them, as one batch."""
 _AMPLE_STEPS = 8000  # A large table gets fewer epochs.
+_ENOUGH_TO_SPARE = 2000
 
 
 def default_recipe(model: Model, data: Data) -> Recipe:
@@ -57,9 +59,10 @@ def network_recipe(
     # A user's own model may have too few parameters to overfit, and knows what its inputs mean.
     is_ours = isinstance(model, Network)
     n_rows = len(data.x) if data.weight is None else np.count_nonzero(data.weight)
-    holds_out = may_hold_out and is_ours and n_rows > ONE_BATCH
     habits = _habits(model, data)
-    n_held = round(habits.held_out * n_rows) if holds_out else 0
+    is_tuned = may_hold_out and is_ours and n_rows > ONE_BATCH
+    held_out = habits.held_out if is_tuned else 0.0
+    n_held = round(held_out * n_rows)
     n_train = len(data.x) - n_held
 
     if batch_size is None:
@@ -85,7 +88,7 @@ def network_recipe(
     # A prior counts for less as the rows add up.
     first, last, decay = (each / max(n_rows, 160) for each in (*habits.penalties, habits.decay))
     penalty: Any = math.sqrt(first * last)
-    if penalty and holds_out:
+    if penalty and is_tuned:
         penalty = Schedule(
             optax.exponential_decay,
             init_value=first,
@@ -106,7 +109,7 @@ def network_recipe(
         optimizer,
         epochs=epochs,
         batch_size=batch_size,
-        validation=habits.held_out if holds_out else None,
+        validation=Validation(held_out, margin=habits.doubt / n_held**0.5) if n_held else None,
         # A modulated network has its published form on inputs in the unit range.
         scale=not (is_modulated(model) and _in_unit_range(data.x)),
     )
@@ -121,6 +124,7 @@ class _Habits(NamedTuple):
     penalties: tuple[float, float] = (0.0, 0.0)  # As an l2, at the run's start and at its end.
     decay: float = 0.0
     held_out: float = 0.1
+    doubt: float = 0.0  # `Validation.margin`, for one held-out row.
 
 
 def _habits(model: Model, data: Data) -> _Habits:
@@ -136,24 +140,29 @@ def _habits(model: Model, data: Data) -> _Habits:
         fineness, room = min(2 / n_inputs, 1), np.clip((n_inputs - 2) / 8, 0, 1).item() ** 2
         return _Habits(
             rate=max(0.03 * fineness, 0.003) / (depth * max(width, 1) ** 0.5),
-            epochs=100,
+            epochs=200,
             least_steps=max(round(8000 * fineness), 2000),
             batch_size=64,
             momentum=1 - min(0.005 / fineness**2, 0.1),
-            penalties=(0.1 * room, 30 * room),
+            penalties=(0.01 * room, 30 * room),
             decay=100 * room,
-            held_out=np.clip(110 / len(data.x), 0.07, 0.15).item(),
+            # Under the whole penalty the run ends well, and a few rows tell whether it did not.
+            held_out=np.clip((110 - 70 * room) / len(data.x), 0.07 - 0.04 * room, 0.15).item(),
+            doubt=1.2 * room,
         )
     # Labels are noisy from the first step, so here the penalty falls. Few inputs or units leave
     # little room to fit noise, and each further layer or output spreads the gradient more thinly:
     # a strong penalty could then switch every unit off.
     room = min(width, 1) ** 0.5 * min(n_inputs / 8, 1) ** 2.5
     pull = room / (depth**2 * max(count_outputs(model, as_columns(data.y)) - 1, 1))
+    # A tenth of a small table is too little evidence to beat the whole penalty and all the rows.
+    goes_by_prior = room / depth**2 > 0.7 and len(data.x) < _ENOUGH_TO_SPARE
     return _Habits(
         rate=0.016 * min(width**-0.5, 2) / depth,
         epochs=50,
         least_steps=2000 if len(data.x) <= ONE_BATCH else round(2000 - 1400 * room),
-        penalties=(10 * pull, 0.3 * pull),
+        penalties=(10 * pull, (2 if goes_by_prior else 0.3) * pull),
+        held_out=0.0 if goes_by_prior else 0.1,
         decay=400 * room * min(width, 1) ** 0.5,
     )
 

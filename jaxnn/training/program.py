@@ -67,6 +67,7 @@ class Problem(NamedTuple):
     x_map: Any  # For a scaled regression, whose penalty is in the user's units. Else None.
     scaling: Scaling | None  # For an `unscaled` program.
     bounds: Any  # `Scaling.bounds`, for one that is not.
+    margin: Any  # `Validation.margin`.
     least_start: Any  # A starting cost below this is no measure of the problem's size.
     error_unit: Any  # Turn errors and costs of scaled targets back into the user's units.
     cost_unit: Any

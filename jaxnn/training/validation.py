@@ -25,6 +25,9 @@ class Validation:
         reshuffle: Shuffle the held-out rows again after the last slice.
         seed: Picks the held-out rows. It is apart from the fit's seed, so that the members
             of a population are all scored on the same rows.
+        margin: Keep the last weights unless their cost is this share above the best. On few
+            rows, a smaller lead may be chance. A cost of your own has no natural zero, and
+            so no margin.
     """
 
     rows: float | Data | Literal["zero_weight"] = 0.2
@@ -33,6 +36,7 @@ class Validation:
     checks: int | None = None
     reshuffle: bool = False
     seed: int = 0
+    margin: float = 0.0
 
     def __post_init__(self) -> None:
         rows = self.rows
@@ -50,6 +54,7 @@ class Validation:
             slices=checks.count("slices", self.slices),
             checks=None if self.checks is None else checks.count("checks", self.checks),
             seed=checks.seed("the validation seed", self.seed),
+            margin=checks.number("margin", self.margin),
         )
 
 

@@ -108,7 +108,7 @@ def test_more_parameters_than_a_dense_hessian_allows():
 
 @pytest.mark.parametrize("shift", [2006, 1.7e9])
 def test_a_shifted_copy_shares_the_coefficient_and_changes_no_score(shift):
-    x, y = RNG(0).integers(3, size=(90, 2)) + [shift, 0], RNG(1).normal(size=90)
+    x, y = RNG(0).integers(3, size=(90, 2)) + np.array([shift, 0]), RNG(1).normal(size=90)
     plain = jn.fit(LINEAR, jn.Data(x, y))
     copied = jn.fit(LINEAR, jn.Data(np.column_stack([x, x[:, 0] - shift]), y))
     assert copied.cost == pytest.approx(plain.cost)
