@@ -39,7 +39,13 @@ def as_columns(array: Any) -> Any:
 
 def column_names(x: Any) -> tuple[str, ...] | None:
     """A DataFrame's column names, or None for a plain array."""
-    return tuple(map(str, x.columns)) if hasattr(x, "columns") else None
+    names = x.column_names if _is_arrow(x) else getattr(x, "columns", None)
+    return None if names is None else tuple(map(str, names))
+
+
+def _is_arrow(x: Any) -> bool:
+    """Whose `columns` are its values. Ask the type, as a DataFrame may have any attribute."""
+    return hasattr(type(x), "column_names")
 
 
 def in_column_order(x: Any, names: tuple[str, ...] | None, name: str = "x") -> Any:
@@ -49,7 +55,8 @@ def in_column_order(x: Any, names: tuple[str, ...] | None, name: str = "x") -> A
         return x
     if sorted(given) != sorted(names) or len(set(names)) < len(names):
         raise ValueError(f"{name} must have the columns {list(names)}, got {list(given)}")
-    return x[[x.columns[given.index(column)] for column in names]]
+    places = [given.index(column) for column in names]
+    return x.select(places) if _is_arrow(x) else x[[x.columns[at] for at in places]]
 
 
 def names_in(data: Data) -> tuple[tuple[str, ...] | None, tuple[str, ...] | None]:
@@ -134,11 +141,14 @@ def checked_per_row(name: str, values: Any, rows: int) -> np.ndarray | None:
     return array
 
 
-def checked(data: Data, name: str = "") -> Data:
-    """`data` as finite NumPy arrays: `x` and `y` with two axes, `h` and `weight` with one."""
+def checked(data: Data, name: str = "", finite_x: bool = True) -> Data:
+    """`data` as finite NumPy arrays: `x` and `y` with two axes, `h` and `weight` with one.
+
+    Without `finite_x`, the caller sees to that as it reads `x`.
+    """
     checks.instance(name or "data", data, Data)
     of = f"{name} " if name else ""
-    x, y = checked_table(f"{of}x", data.x), checked_table(f"{of}y", data.y)
+    x, y = checked_table(f"{of}x", data.x, finite_x), checked_table(f"{of}y", data.y)
     if len(x) == 0:
         raise ValueError(f"{of}x has no rows: its shape is {x.shape}")
     if len(y) != len(x):

@@ -22,4 +22,6 @@ def is_stock(code: Any) -> bool:
 
 def overrides(value: Any, *methods: str) -> bool:
     """Whether any of the `methods` that `value` has is the user's own."""
+    if is_stock(type(value)):
+        return False
     return not all(is_stock(getattr(value, name)) for name in methods if hasattr(value, name))

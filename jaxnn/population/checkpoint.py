@@ -87,8 +87,8 @@ def _digest(tasks: Sequence[Task], seeds: np.ndarray, plans: Sequence[BlockPlan]
         setup, encode = storable(task.setup), Encoder()
         settings = (setup.model, setup.cost, setup.recipe)
         text = json.dumps(encode(settings))
-        if setup.edition == 1:  # It had no such field.
-            text = text.replace(', "margin": 0.0', "")
+        if setup.edition == 1:  # It had no such fields.
+            text = text.replace(', "margin": 0.0', "").replace(', "conventions": "jaxnn"', "")
         digest.update(text.encode())
         for array in jax.tree.leaves((task.data, task.init, list(encode.arrays.values()))):
             add(array)

@@ -1,6 +1,8 @@
 """What the estimators share: checking rows, encoding labels, predicting and saving."""
 
-from typing import Any, ClassVar
+import functools
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 from scipy import sparse
@@ -18,6 +20,26 @@ from jaxnn.training.result import Fit
 
 MAX_DENSE_VALUES = 500_000_000
 """Sparse input is made dense, up to this size."""
+
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def all_or_nothing(fit: Method) -> Method:
+    """Leave the estimator as it was if `fit` fails, never an old model under new labels."""
+
+    @functools.wraps(fit)
+    def guarded(self: Any, *arguments: Any, **named: Any) -> Any:
+        before = dict(vars(self))
+        try:
+            return fit(self, *arguments, **named)
+        except BaseException:
+            if vars(self).get("fits_") is before.get("fits_"):  # Ctrl-C keeps the fit so far.
+                vars(self).clear()
+                vars(self).update(before)
+            raise
+
+    return cast(Method, guarded)
 
 
 class Estimator(BaseEstimator):
@@ -54,6 +76,7 @@ class Estimator(BaseEstimator):
         if y is None:
             validate_data(self, X, y)  # For scikit-learn's own error.
         x = self._inputs(X, reset)
+        _refuse_masked(y=y, sample_weight=sample_weight)
         check_consistent_length(x, y)
         if np.ndim(sample_weight := _as_array(sample_weight)) > 1:
             raise ValueError(f"sample_weight must have one axis, got shape {sample_weight.shape}")
@@ -77,6 +100,7 @@ class Estimator(BaseEstimator):
             and "feature_names_in_" not in vars(self)
         ):
             return X  # `validate_data` would find nothing, and takes longer than one prediction.
+        _refuse_masked(X=X)
         X = validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
         if not sparse.issparse(X):
             return X
@@ -150,6 +174,8 @@ class Classifier(ClassifierMixin, Estimator):
         return self._outputs(X, "logits"), 0.0
 
     def _with_targets(self, x: np.ndarray, y: Any, weight: Any, reset: bool, classes: Any) -> Data:
+        if isinstance(y, np.ndarray) and y.dtype.kind == "T":  # scikit-learn cannot read these.
+            y = y.astype(object)
         y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
         check_classification_targets(y)
         multilabel = y.ndim == 2 and y.shape[1] > 1
@@ -203,6 +229,14 @@ def read_only(weights: np.ndarray) -> np.ndarray:
     view = weights.view()
     view.flags.writeable = False
     return view
+
+
+def _refuse_masked(**arrays: Any) -> None:
+    """scikit-learn's checks drop a mask, and keep whatever lies beneath it."""
+    for name, array in arrays.items():
+        if np.ma.is_masked(array):
+            row = np.ma.getmaskarray(array).nonzero()[0][0]
+            raise ValueError(f"{name} has a masked value at row {row}; fill it or drop the row")
 
 
 def _as_array(values: Any) -> Any:

@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from jaxnn import checks, models
 from jaxnn.costs import CrossEntropy, SquaredError
 from jaxnn.data import Data
-from jaxnn.sklearn.base import Classifier, Regressor, read_only
+from jaxnn.sklearn.base import Classifier, Regressor, all_or_nothing, read_only
 from jaxnn.training.defaults import default_recipe
 from jaxnn.training.fitting import announce, fit_quietly
 from jaxnn.training.stopping import GradientNorm
@@ -38,6 +38,7 @@ class LinearRegression(Regressor):
         self.copy_X = copy_X
         self.n_jobs = n_jobs
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         cost = SquaredError(checks.number("alpha", self.alpha))
         data = self._rows(X, y, sample_weight, reset=True)
@@ -51,7 +52,8 @@ class LinearRegression(Regressor):
 
     @property
     def intercept_(self) -> Any:
-        return self._like_y(self.fits_[0].params.bias)
+        fit: Any = self.fits_[0]
+        return self._like_y(fit.params.bias) if fit.model.intercept else 0.0
 
     def _like_y(self, per_output: np.ndarray) -> Any:
         per_output = read_only(per_output)
@@ -107,6 +109,7 @@ class LogisticRegression(Classifier):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         checks.choice("penalty", self.penalty, ("l2", None))
         checks.choice("l1_ratio", self.l1_ratio, (0, None))

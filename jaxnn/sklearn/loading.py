@@ -5,7 +5,6 @@ from typing import Any
 from jaxnn.io.atomic import PathLike
 from jaxnn.io.saving import load_with_notes
 from jaxnn.population.results import Population
-from jaxnn.sklearn.base import Estimator
 from jaxnn.sklearn.linear import LinearRegression, LogisticRegression
 from jaxnn.sklearn.mlp import MLPClassifier, MLPRegressor
 
@@ -22,7 +21,7 @@ def load(path: PathLike, **custom: Any) -> Any:
         estimator = _KINDS[notes["estimator"]](**notes["settings"])
         fitted = {
             name: notes["fitted"][name]
-            for name in Estimator._saved_attributes
+            for name in estimator._saved_attributes
             if name in notes["fitted"]
         }
     except (TypeError, KeyError):

@@ -1,19 +1,21 @@
 """Multilayer perceptrons as estimators."""
 
 import numbers
+import warnings
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
+from sklearn.utils import check_random_state, column_or_1d
 
 from jaxnn import checks
 from jaxnn.data import Data, checked
 from jaxnn.models import MLP, Layer
 from jaxnn.models.layers import output_for
 from jaxnn.population.fitting import fit_many
-from jaxnn.sklearn.base import Classifier, Estimator, Regressor, read_only
+from jaxnn.population.results import Population
+from jaxnn.sklearn.base import Classifier, Estimator, Regressor, all_or_nothing, read_only
 from jaxnn.sklearn.mlp_recipe import continued, cost_and_recipe
 from jaxnn.training.defaults import ONE_BATCH
 from jaxnn.training.fitting import announce, fit_quietly, resume
@@ -29,7 +31,8 @@ class _Network(Estimator):
         alpha: The L2 penalty. By default, held-out rows decide how far the fit goes.
         learning_rate: "constant" or "cosine". "auto" is constant if you set `max_iter` or
             `warm_start`, and otherwise decays over a number of epochs chosen for the data.
-        tol: Stop once the loss has gained less than this for `n_iter_no_change` epochs.
+        tol: Stop once the loss has gained less than this for over `n_iter_no_change` epochs.
+        beta_1, beta_2: By default scikit-learn's at a constant rate, else the default recipe's.
         early_stopping: Hold out `validation_fraction` of the rows, or use `X_val`, stop when
             their loss stalls, and keep the best weights.
         warm_start: Another `fit` continues exactly, optimizer state included.
@@ -45,6 +48,9 @@ class _Network(Estimator):
         loss_curve_, validation_loss_curve_: Per epoch. In an ensemble these, like the weights,
             are the first network's; `fits_` has them all.
     """
+
+    _saved_attributes = (*Estimator._saved_attributes, "_epochs_before", "t_")
+    _epochs_before = 0  # Those of earlier calls, in `loss_curve_`.
 
     def __init__(
         self,
@@ -107,6 +113,7 @@ class _Network(Estimator):
         self.dtype = dtype
         self.class_weight = class_weight
 
+    @all_or_nothing
     def fit(
         self,
         X: Any,
@@ -128,10 +135,14 @@ class _Network(Estimator):
     def _train(self, data: Data, held: Data | None, continues: bool, partial: bool) -> Self:
         activation = "sigmoid" if self.activation == "logistic" else self.activation
         model = MLP(self.hidden_layer_sizes, activation, self._output())
-        is_small = len(data.x) <= ONE_BATCH and self.batch_size == "auto"
+        n_rows = len(data.x)
+        is_small = n_rows <= ONE_BATCH and self.batch_size == "auto"
         if is_small and not self.early_stopping and self.cost is None:
             data = _merged(data)
         cost, recipe = cost_and_recipe(self, model, data, held, partial)
+        epochs_before, seen = (
+            (len(self.loss_curve_), vars(self).get("t_", 0)) if continues else (0, 0)
+        )
         progress, init = bool(self.verbose), None if continues else self._init(model)
         try:
             if continues:
@@ -153,8 +164,22 @@ class _Network(Estimator):
                 fits = [fit for fit in runs if fit.status != Status.diverged] or runs
             self.fits_ = [announce(fit, ConvergenceWarning) for fit in fits]
         except Interrupted as stopped:
-            self.fits_ = [stopped.fit, *(self.fits_[1:] if continues else ())]
+            if isinstance(stopped.fit, Population):
+                self.fits_ = list(stopped.fit)
+            elif stopped.fit is not None:
+                self.fits_ = [stopped.fit, *(self.fits_[1:] if continues else ())]
             raise
+        held_out = recipe.holdout.rows if recipe.holdout else 0.0
+        n_train = round(n_rows * (1 - held_out)) if isinstance(held_out, float) else n_rows
+        self._epochs_before = epochs_before
+        self.t_ = seen + n_train * self.n_iter_
+
+        # A missed gradient tolerance has been announced already.
+        awaits_stop = self.tol is not None or (self.early_stopping and self.max_iter is not None)
+        is_cut_short = any(fit.status == Status.max_steps for fit in self.fits_)
+        if awaits_stop and is_cut_short and not partial and not recipe.goals:
+            message = f"The loss was still falling after {self.n_iter_} epochs; raise max_iter."
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
         return self
 
     def _output(self) -> str:
@@ -206,11 +231,11 @@ class _Network(Estimator):
 
     @property
     def loss_(self) -> float:
-        return self._first.cost
+        return float(self._first.history.cost[-1])
 
     @property
-    def best_loss_(self) -> float:
-        return min(self.loss_curve_)
+    def best_loss_(self) -> float | None:
+        return None if self.early_stopping else min(self.loss_curve_)
 
     @property
     def loss_curve_(self) -> list[float]:
@@ -224,8 +249,7 @@ class _Network(Estimator):
 
     @property
     def n_iter_(self) -> int:
-        setup = self._first.setup
-        return (self._first.steps - setup.origin) // setup.steps_per_epoch
+        return len(self.loss_curve_) - self._epochs_before
 
     @property
     def n_layers_(self) -> int:
@@ -246,10 +270,17 @@ class MLPRegressor(Regressor, _Network):
         f"A multilayer perceptron for one or several numeric targets.\n\n    {_Network.__doc__}"
     )
 
+    @all_or_nothing
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """One more epoch on these rows."""
         continues = self.__sklearn_is_fitted__()
         return self._train(self._rows(X, y, sample_weight, not continues), None, continues, True)
+
+    def _with_targets(self, x: np.ndarray, y: Any, weight: Any, reset: bool, classes: Any) -> Data:
+        data = super()._with_targets(x, y, weight, reset, classes)
+        return (
+            replace(data, y=column_or_1d(data.y, warn=True)) if data.y.shape[1:] == (1,) else data
+        )
 
     def _output(self) -> str:
         if self.class_weight is not None:
@@ -262,6 +293,7 @@ class MLPClassifier(Classifier, _Network):
         f"A multilayer perceptron for classes, or for several labels.\n\n    {_Network.__doc__}"
     )
 
+    @all_or_nothing
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
         """One more epoch on these rows. The first call lists all `classes`."""
         continues = self.__sklearn_is_fitted__()

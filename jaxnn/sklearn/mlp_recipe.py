@@ -1,8 +1,10 @@
 """Translates an MLP estimator's parameters into a jaxnn cost and recipe."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import optax
 
 from jaxnn import checks
@@ -15,7 +17,10 @@ from jaxnn.training.defaults import network_recipe
 from jaxnn.training.noise_adam import noise_adam
 from jaxnn.training.optimizer import Optimizer, Schedule
 from jaxnn.training.recipe import Recipe
-from jaxnn.training.stopping import Patience
+from jaxnn.training.stopping import GradientNorm, Patience, StopRule
+from jaxnn.training.validation import Validation
+
+_OLD_DEFAULTS = (noise_adam, optax.adam)
 
 
 def cost_and_recipe(
@@ -37,10 +42,15 @@ def cost_and_recipe(
     full_batch = settings.solver == "lbfgs" and settings.optimizer is None
     batch_size = None if settings.batch_size == "auto" else settings.batch_size
     epochs = None if settings.max_iter is None else checks.count("max_iter", settings.max_iter)
+    n_train = len(data.x)
+    held: Any = validation
     if validation is None and settings.early_stopping:
-        validation = settings.validation_fraction
-    # Rows are held out unasked only where the user has left both the budget and the penalty to us.
+        n_held = math.ceil(Validation(settings.validation_fraction).rows * n_train)  # type: ignore[operator, arg-type]
+        n_held = max(min(n_held, n_train - 1), 1)
+        held, n_train = n_held / max(n_train, 2), max(n_train - n_held, 1)
+    # Rows are held out unasked only where the budget, the penalty and the stop are all left to us.
     holds_out = not (open_ended or full_batch) and settings.alpha is None
+    holds_out &= settings.tol is None or settings.early_stopping
     recipe = network_recipe(
         model,
         data,
@@ -50,9 +60,6 @@ def cost_and_recipe(
         may_hold_out=holds_out,
     )
 
-    stop = None
-    if settings.early_stopping or settings.tol is not None:
-        stop = Patience(settings.n_iter_no_change, settings.tol or 0.0)
     is_like_squares = not isinstance(settings.cost, SquaredError | None) and reads_only_errors(
         settings.cost
     )
@@ -60,12 +67,28 @@ def cost_and_recipe(
         recipe,
         optimizer=_optimizer(settings, recipe.optimizer, None if anneals else rate),
         shuffle="rows" if settings.shuffle else "none",
-        stop=stop,
-        validation=recipe.validation if validation is None else validation,
+        stop=_stop(settings, model, data, full_batch),
+        validation=recipe.validation if held is None else held,
         scale="all" if settings.scale and is_like_squares else settings.scale,
         dtype=settings.dtype,
+        conventions="sklearn",
     )
-    return _cost(settings, model, data, recipe), recipe
+    return _cost(settings, model, n_train, recipe), recipe
+
+
+def _stop(settings: Any, model: MLP, data: Data, full_batch: bool) -> StopRule | None:
+    if settings.tol is None and not settings.early_stopping:
+        return None
+    tolerance = checks.number("tol", settings.tol or 0.0)
+    if full_batch and not settings.early_stopping:
+        return GradientNorm(tolerance)
+    if settings.early_stopping and model.output == "linear":
+        # A gain in R², as one in the loss. Outputs that are scaled apart each count as 1.
+        variances = np.atleast_1d(np.var(data.y, axis=0))
+        are_apart = len(variances) > 1 and settings.scale and not settings.alpha
+        tolerance *= (len(variances) if are_apart else variances.sum()) / 2
+    # scikit-learn stops once the count of epochs without a gain has passed this.
+    return Patience(checks.count("n_iter_no_change", settings.n_iter_no_change) + 1, tolerance)
 
 
 def _optimizer(settings: Any, default: Any, constant_rate: float | None) -> Any:
@@ -93,12 +116,13 @@ def _optimizer(settings: Any, default: Any, constant_rate: float | None) -> Any:
 
 
 def continued(recipe: Recipe, earlier: Recipe) -> Recipe:
-    """`recipe` with the optimizer of an estimator from a file of format 1, whose state it holds."""
+    """`recipe`, suited to the state of an estimator that a file of format 1 may have held."""
+    recipe = replace(recipe, conventions=earlier.conventions)
     ours: Any = recipe.optimizer
     theirs: Any = earlier.optimizer
     if getattr(ours, "factory", None) is not averaged_adam:
         return recipe
-    if getattr(theirs, "factory", None) not in (noise_adam, optax.adam):
+    if earlier.conventions == "sklearn" or getattr(theirs, "factory", None) not in _OLD_DEFAULTS:
         return recipe
     shared = {name: ours.arguments[name] for name in ("learning_rate", "b1", "b2", "eps")}
     return replace(recipe, optimizer=Optimizer(theirs.factory, **theirs.arguments | shared))
@@ -108,13 +132,12 @@ def _given(arguments: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if value is not None}
 
 
-def _cost(settings: Any, model: MLP, data: Data, recipe: Recipe) -> CostLike:
+def _cost(settings: Any, model: MLP, n_rows: int, recipe: Recipe) -> CostLike:
     cost = default_cost(model) if settings.cost is None else settings.cost
     if settings.alpha is None:
         return cost
     checks.instance("a cost that takes alpha", cost, Cost)
     # scikit-learn divides alpha by its batch size, 200 under "auto"; l2 is divided by all rows.
-    n_rows = len(data.x)
     is_auto = settings.batch_size == "auto" and settings.solver != "lbfgs"
     batches = n_rows / min(200 if is_auto else recipe.batch_size or n_rows, n_rows)
     return checks.with_fields(cost, l2=checks.number("alpha", settings.alpha) * batches)

@@ -31,6 +31,7 @@ def check(
     rules = [rule.value() for rule in problem.stop]
 
     least = next((rule.tolerance for rule in rules if isinstance(rule, Patience)), 0.0)
+    least = least / problem.cost_unit if program.as_sklearn else least
     gained = score + least < state.best_score
     without_gain = jnp.where(gained, 0, state.checks_without_gain + 1)
     improved = score < state.best_score
@@ -80,7 +81,8 @@ def _measure(objective: Objective, params: Any, state: State, rows_seen: Any) ->
         return jax.value_and_grad(objective)(params)
     if program.exact:
         return objective(params), None
-    return state.loss_sum / rows_seen + objective.penalty(params), None
+    mean = state.loss_sum / rows_seen
+    return mean if program.as_sklearn else mean + objective.penalty(params), None
 
 
 def search_keeps_gradient(optimizer_state: Any) -> bool:
@@ -102,7 +104,7 @@ def report(program: Program, problem: Problem, state: State) -> Report:
     if program.keep_best:
         # A run can end between checks, so the last weights get their chance here.
         best, score = costs(objective, state.best), int(problem.validation is not None)
-        is_last = last[score] < best[score] * (1 + problem.margin)
+        is_last = last[score] < best[score] * (1 if problem.margin is None else 1 + problem.margin)
         params, kept = select(is_last, (params, last), (state.best, best))
     if problem.bounds is not None or program.uneven_targets:
         kept = costs(Objective(program, problem, as_given=True), params)

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxnn.costs import CostLike, SquaredError, as_cost, row_by_row
+from jaxnn.costs import CostLike, as_cost, row_by_row, sees_parameters
 from jaxnn.data import Data
 from jaxnn.models import Layer, LinearRegression, Model, Params
 from jaxnn.training.precision import precision
@@ -38,19 +38,22 @@ def splits_into_rows(model: Model, cost: CostLike, train: Data, shapes: Params) 
     )
 
 
-def cost_unit_of(cost: CostLike, scaling: Scaling | None, unscaled: bool) -> tuple[float, bool]:
-    """What the descent divides the user's cost by, and whether it treats each output apart."""
+def cost_units(cost: CostLike, scaling: Scaling | None, unscaled: bool) -> np.ndarray:
+    """What the descent divides the user's cost by: `(1,)`, or `(outputs,)` to balance them."""
     if scaling is None or not scaling.scales_targets:
-        return 1.0, False
-    y_scale = scaling.y_scale
+        return np.ones(1)
+    spreads = scaling.y_scale
+    if (spreads == spreads[0]).all():
+        spreads = spreads[:1]
+    elif sees_parameters(as_cost(cost)):  # It cannot be taken apart by output.
+        spreads = np.exp(np.log(spreads).mean(keepdims=True))
     if not unscaled:
-        is_even = isinstance(cost, SquaredError) and (y_scale == y_scale[0]).all()
-        return (float(y_scale[0]) ** 2, False) if is_even else (1.0, True)
+        return spreads**2
     # Twice what an error of one spread costs, which for a squared error is the variance.
-    spread = float(np.exp(np.log(y_scale).mean()))
-    errors, exact = np.array([spread, -spread]), np.zeros(2)
-    unit = 2 * (_cost_of_errors(cost, errors, exact) - _cost_of_errors(cost, exact, exact))
-    return (unit if 0 < unit < np.inf else spread**2), False
+    exact = np.zeros(2)
+    costs = [_cost_of_errors(cost, np.array([each, -each]), exact) for each in (0.0, *spreads)]
+    units = 2 * (np.array(costs[1:]) - costs[0])
+    return np.where((units > 0) & (units < np.inf), units, spreads**2)
 
 
 def reads_only_errors(cost: CostLike) -> bool:

@@ -1,6 +1,7 @@
 """Recipes that need no tuning on raw data."""
 
 import math
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,10 +38,15 @@ def recipe_for(model: Model, data: Data) -> Recipe:
     n_params = (data.x.shape[1] + 1) * n_outputs
     # L-BFGS gains digits slowly, where Newton's method doubles them.
     tolerance = 1e-10 if n_params <= DENSE_LIMIT else 1e-7
-    optimizer = Optimizer(newton, curvature=starting_curvature(model, n_outputs))
     # One step solves least squares. A second refines it to the last digits, where that is cheap.
-    stop = GradientNorm(tolerance, after=2 if data.x.size < SMALL_TABLE else 0)
-    return Recipe(optimizer, steps=10_000, stop=stop, scale=True)
+    after = 2 if data.x.size < SMALL_TABLE else 0
+    return _regression_recipe(starting_curvature(model, n_outputs), tolerance, after)
+
+
+@lru_cache(maxsize=64)  # Checking its settings takes a twentieth of a small fit.
+def _regression_recipe(curvature: float, tolerance: float, after: int) -> Recipe:
+    stop = GradientNorm(tolerance, after)
+    return Recipe(Optimizer(newton, curvature=curvature), steps=10_000, stop=stop, scale=True)
 
 
 def network_recipe(
@@ -66,7 +72,7 @@ def network_recipe(
     n_train = len(data.x) - n_held
 
     if batch_size is None:
-        batch_size = habits.batch_size if n_train < 10_000 else 128
+        batch_size = 128 if n_train >= 10_000 else habits.batch_size if is_tuned else 32
         batch_size = n_train if len(data.x) <= ONE_BATCH else batch_size
     per_epoch = -(-n_train // checks.count("batch_size", batch_size))
     if epochs is None:
@@ -150,20 +156,20 @@ def _habits(model: Model, data: Data) -> _Habits:
             held_out=np.clip((110 - 70 * room) / len(data.x), 0.07 - 0.04 * room, 0.15).item(),
             doubt=1.2 * room,
         )
-    # Labels are noisy from the first step, so here the penalty falls. Few inputs or units leave
-    # little room to fit noise, and each further layer or output spreads the gradient more thinly:
-    # a strong penalty could then switch every unit off.
-    room = min(width, 1) ** 0.5 * min(n_inputs / 8, 1) ** 2.5
+    # Labels are noisy from the first step, so here the penalty falls. Few inputs leave little room
+    # to fit noise, and each further layer or output spreads the gradient more thinly: a strong
+    # penalty could then switch every unit off.
+    room = min(n_inputs / 8, 1) ** 2
     pull = room / (depth**2 * max(count_outputs(model, as_columns(data.y)) - 1, 1))
-    # A tenth of a small table is too little evidence to beat the whole penalty and all the rows.
-    goes_by_prior = room / depth**2 > 0.7 and len(data.x) < _ENOUGH_TO_SPARE
+    # Part of a small table is too little evidence to beat a fair penalty on all of its rows.
+    goes_by_prior = depth == 1 and n_inputs >= 4 and len(data.x) < _ENOUGH_TO_SPARE
     return _Habits(
         rate=0.016 * min(width**-0.5, 2) / depth,
         epochs=50,
-        least_steps=2000 if len(data.x) <= ONE_BATCH else round(2000 - 1400 * room),
+        least_steps=2000 if len(data.x) <= ONE_BATCH else round(2000 - 1400 * room**0.5),
         penalties=(10 * pull, (2 if goes_by_prior else 0.3) * pull),
-        held_out=0.0 if goes_by_prior else 0.1,
         decay=400 * room * min(width, 1) ** 0.5,
+        held_out=0.0 if goes_by_prior else np.clip(30 / len(data.x), 0.1, 0.2).item(),
     )
 
 

@@ -2,48 +2,58 @@
 
 import zlib
 from functools import lru_cache
+from typing import Any
 
 import jax
 import numpy as np
 
-from jaxnn.data import Data, as_columns
+from jaxnn.data import Data, require_finite
 from jaxnn.training.chunks import for_each_chunk
 
+_FEW_VALUES = 8192
 
-def fingerprint(*tables: Data | None) -> int:
-    """Any changed value changes it, barring a rare chance."""
-    checksum = sampled_fingerprint(*tables)
-    for field in jax.tree.leaves(tables):
-        checksum = zlib.crc32(_row_hashes(as_columns(field)).data, checksum)
+
+def fingerprint(rows: Data | None, start: int = 0) -> int:
+    """Any changed value changes it, barring a rare chance. `start` is that of earlier rows.
+
+    It also refuses an `x` that is not finite, since a second pass would take as long again.
+    """
+    if rows is None:
+        return start
+    checksum = start
+    for field in jax.tree.leaves(rows):
+        checksum = zlib.crc32(_condensed(field, field is rows.x), checksum + len(field))
     return checksum
 
 
-def sampled_fingerprint(*tables: Data | None) -> int:
-    """Of the shapes and of 64 rows."""
-    checksum = 0
-    for field in jax.tree.leaves(tables):
-        sample = field[:: max(len(field) // 64, 1)].astype(np.float64)
-        checksum = zlib.crc32(sample.tobytes(), checksum + len(field))
-    return checksum
+def _condensed(field: np.ndarray, is_x: bool) -> Any:
+    """The values' bits or, five times sooner than a CRC could read them, sums of those.
 
-
-def _row_hashes(table: np.ndarray) -> np.ndarray:
-    """A weighted sum of each row's bits: exact on any machine, and faster than a CRC."""
-    kind = np.float32 if table.dtype == np.float32 else np.float64
+    Sums of integers are exact on any machine. They wrap round, so two changes of sign would cancel
+    in one, and the signs go beside them.
+    """
+    kind = np.float32 if field.dtype == np.float32 else np.float64
+    if field.size <= _FEW_VALUES or field.size == len(field):
+        if is_x:
+            require_finite("x", field)
+        return np.ascontiguousarray(field, kind).data
     words = np.dtype(f"u{np.dtype(kind).itemsize}")
-    hashes, factors = np.empty(len(table), words), _factors(table.shape[1], words)
+    sums, signs = np.empty(len(field), words), {}
+    factors = _factors(field.shape[1], words)
 
     def fill(rows: slice) -> None:
-        bits = table[rows].astype(kind, copy=False).view(words)
-        # A sum that wraps round carries only upwards, so two changes of sign would cancel.
-        mixed = bits >> (4 * words.itemsize)
-        np.einsum("ij,j->i", np.bitwise_xor(mixed, bits, out=mixed), factors, out=hashes[rows])
+        require_finite("x", field[rows], rows.start)
+        chunk = field[rows].astype(kind, copy=False)
+        np.einsum("ij,j->i", chunk.view(words), factors, out=sums[rows])
+        signs[rows.start] = np.packbits(chunk < 0)
 
-    for_each_chunk(fill, table)
-    return hashes
+    for_each_chunk(fill, field)
+    return np.concatenate([sums.view(np.uint8), *(signs[start] for start in sorted(signs))]).data
 
 
 @lru_cache(maxsize=16)
 def _factors(count: int, words: np.dtype) -> np.ndarray:
-    """Odd, so that no change in one value is lost. NumPy keeps this stream for good."""
-    return np.random.PCG64(0).random_raw(count).astype(words) | 1
+    """Odd, so that no change in one value is lost. Round numbers meet only the last 12 bits."""
+    high = np.random.PCG64(0).random_raw(count) << 12  # NumPy keeps this stream for good.
+    low = np.arange(1, 2 * count, 2, dtype=np.uint64) * 1237 % 4096
+    return (high | low).astype(words)

@@ -1,7 +1,6 @@
 """Turns what the loop leaves into what the user is told."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import numpy as np
@@ -22,9 +21,13 @@ def finished(tasks: Sequence[Task], outcome: Outcome) -> Outcome:
     places: dict[int, list[int]] = {}
     for member, task in enumerate(tasks):
         places.setdefault(id(task), []).append(member)
-    parts = [_of_one_task(tasks[at[0]], outcome, np.array(at)) for at in places.values()]
+    if len(places) == 1:
+        return _of_one_task(tasks[0], outcome)
+    parts = [_of_one_task(tasks[at[0]], outcome.members(at)) for at in places.values()]
     order = np.argsort(np.concatenate(list(places.values())))
-    report, status = jax.tree.map(lambda *leaves: np.concatenate(leaves)[order], *parts)
+    report, status = jax.tree.map(
+        lambda *leaves: np.concatenate(leaves)[order], *((p.report, p.status) for p in parts)
+    )
     return outcome._replace(report=report, status=status)
 
 
@@ -37,29 +40,31 @@ def in_user_units(setup: Setup, params: Params) -> Params:
         return jax.tree.map(np.array, params)
     # In float32, a bias that has taken up a large shift would lose the signal.
     with np.errstate(over="ignore", invalid="ignore"):  # Those of a diverged fit are infinite.
-        exact = jax.tree.map(lambda leaf: leaf.astype(np.float64), params)
-        return setup.scaling.to_user(setup.model, exact)
+        return setup.scaling.to_user(setup.model, jax.tree.map(lambda a: a.astype(float), params))
 
 
-def _of_one_task(task: Task, outcome: Outcome, members: np.ndarray) -> tuple[Any, np.ndarray]:
-    """The report and the statuses of `members`."""
-    setup, status = task.setup, outcome.status[members]
-    report = jax.tree.map(lambda leaf: leaf[members], outcome.report)
+def _of_one_task(task: Task, outcome: Outcome) -> Outcome:
+    setup, report, status = task.setup, outcome.report, outcome.status.copy()
     params = in_user_units(setup, report.params)
+    cost, held_out = report.cost.copy(), report.validation_cost.copy()
     if isinstance(params, Layer):
-        blurred, verdicts = blurs(task, params, report.cost), {}
-        for at in np.flatnonzero(status != Status.diverged.code):
+        blurred, verdicts = blurs(task, params, cost), {}
+        for at, code in enumerate(status.tolist()):
+            if code == Status.diverged.code:
+                continue
             layer = Layer(params.weight[at], params.bias[at])
             # On a full batch every seed ends alike.
-            if (key := (layer.weight.tobytes(), layer.bias.tobytes(), status[at])) not in verdicts:
-                verdict = examined(task, layer, BY_CODE[status[at]], outcome.steps[members[at]])
+            if (key := (layer.weight.tobytes(), layer.bias.tobytes(), code)) not in verdicts:
+                verdict = examined(task, layer, BY_CODE[code], outcome.steps[at])
                 is_stale = setup.folded and (verdict.layer is not layer or blurred[at])
                 verdicts[key] = verdict, costs_of(task, verdict.layer) if is_stale else None
             verdict, costs = verdicts[key]
             status[at], (params.weight[at], params.bias[at]) = verdict.status.code, verdict.layer
             if costs:
-                report.cost[at], report.validation_cost[at] = costs
-    return report._replace(params=params) if setup.folded else report, status
+                cost[at], held_out[at] = costs
+    if setup.folded:
+        report = report._replace(params=params, cost=cost, validation_cost=held_out)
+    return outcome._replace(report=report, status=status)
 
 
 def _drifts(setup: Setup) -> bool:

@@ -18,13 +18,15 @@ from jaxnn.training.checking import search_keeps_gradient
 from jaxnn.training.driver import Outcome, Start
 from jaxnn.training.finishing import finished
 from jaxnn.training.identity import identified
-from jaxnn.training.precision import precision
+from jaxnn.training.precision import default_device, precision
 from jaxnn.training.program import State
 from jaxnn.training.progress import ProgressBar
 from jaxnn.training.recipe import Recipe
 from jaxnn.training.result import Fit
 from jaxnn.training.status import RUNNING, ConvergenceWarning, Diverged, Interrupted, Status
-from jaxnn.training.task import Setup, Task, prepare
+from jaxnn.training.task import Setup, Task, count_params, prepare
+
+_STARTS: dict[Any, Start] = {}
 
 
 def fit(
@@ -72,7 +74,7 @@ def fit_quietly(
     seed = checks.seed("seed", seed)
     task = identified(prepare(model, data, cost, recipe, init))
     block = assemble([task]).with_seeds([seed])
-    return Fit(task.setup, seed, _run(task, block, None, progress))
+    return Fit(task.setup, seed, _run(task, block, _known_start(task, block), progress))
 
 
 def resume(
@@ -125,12 +127,14 @@ def _compatible(recipe: Recipe, before: Setup) -> Recipe:
     checks.instance("recipe", recipe, Recipe)
 
     def fixed(own: Recipe) -> tuple[Any, ...]:
-        return getattr(own.optimizer, "factory", None), own.scale, own.dtype or before.dtype
+        factory = getattr(own.optimizer, "factory", None)
+        return factory, own.scale, own.dtype or before.dtype, own.conventions
 
     if fixed(recipe) != fixed(before.recipe):
         raise ValueError(
-            f"recipe must keep the same kind of optimizer, scale={before.recipe.scale} and "
-            f"{before.dtype}; to change them, fit again with init=fit.params"
+            f"recipe must keep the same kind of optimizer and conventions, "
+            f"scale={before.recipe.scale} and {before.dtype}; to change them, fit again with "
+            "init=fit.params"
         )
     return replace(recipe, dtype=before.recipe.dtype)
 
@@ -155,6 +159,24 @@ def _run(task: Task, block: Block, begin: Start | None, progress: bool | None) -
     return finished([task], outcome).members(0)
 
 
+def _known_start(task: Task, block: Block) -> Start | None:
+    """A small regression's start depends on neither its rows nor its seed, so it is made once.
+
+    Making it would take a tenth of the fit's time.
+    """
+    program = task.program
+    is_fixed = isinstance(program.model, Linear) and program.exact and not program.meaning
+    if not is_fixed or task.init is not None or count_params(task.shapes) > 64:
+        return None
+    key = (program, task.setup.recipe.optimizer, default_device())
+    if (start := _STARTS.get(key)) is None:
+        if len(_STARTS) >= 64:
+            _STARTS.clear()
+        with precision(program.dtype):
+            start = _STARTS[key] = Start(loop.start(*block[:5]), 0, -1)
+    return start
+
+
 def _restart(fit: Fit, task: Task, block: Block, same_problem: bool) -> Start:
     """The saved state, in the structure that the optimizer gives it."""
     rescaled, (leaves, structure) = block.init is not None, jax.tree.flatten(task.shapes)
@@ -177,7 +199,7 @@ def _restart(fit: Fit, task: Task, block: Block, same_problem: bool) -> Start:
 
 def _unflattened(like: State, fit: Fit) -> State:
     """The fit's state, which its own recipe shaped, with the optimizer's structure from `like`."""
-    stepwise, leaves = fit.setup.steps_per_epoch == fit.setup.interval == 1, fit.outcome.state
+    stepwise, leaves = fit.setup.is_stepwise, fit.outcome.state
     template = like._replace(
         gradient=like.params if stepwise else None,
         best=like.params if fit.recipe.keeps_best else None,

@@ -3,9 +3,11 @@
 Such a file holds neither its held-out rows nor, in a checkpoint, its recipe and its scaling.
 """
 
+import zlib
 from dataclasses import replace
 from typing import Any
 
+import jax
 import numpy as np
 import optax
 
@@ -19,7 +21,6 @@ from jaxnn.training.column_stats import (
     reciprocal,
     with_ranges_of_flags,
 )
-from jaxnn.training.fingerprint import sampled_fingerprint
 from jaxnn.training.noise_adam import noise_adam
 from jaxnn.training.optimizer import Optimizer, Schedule
 from jaxnn.training.recipe import Recipe
@@ -37,13 +38,21 @@ def has_same_rows(earlier: Any, recipe: Recipe, rows: Data, own_held: Data | Non
         held = rows
     elif recipe.holdout and own_held is None and rows.weight is not None:
         held = replace(rows, weight=(rows.weight == 0).astype(np.float64))
-    if sampled_fingerprint(rows, held) != earlier.fingerprint:
+    if _fingerprint(rows, held) != earlier.fingerprint:
         return False
     if earlier.scaling is None or not isinstance(earlier.model, Linear):
         return True
     # A column that the whitening dropped must still be constant.
     dropped = ~earlier.scaling.x_map.reshape(earlier.n_inputs, -1).any(axis=1)
     return bool(recipe.holdout) or not np.ptp(rows.x[shares(rows)[0] > 0][:, dropped] * 1, 0).any()
+
+
+def _fingerprint(*tables: Data | None) -> int:
+    checksum = 0
+    for field in jax.tree.leaves(tables):
+        sample = field[:: max(len(field) // 64, 1)].astype(np.float64)
+        checksum = zlib.crc32(sample.tobytes(), checksum + len(field))
+    return checksum
 
 
 def network_scaling(scaling: Scaling, train: Data) -> Scaling:

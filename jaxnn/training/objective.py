@@ -7,14 +7,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxnn.costs import row_by_row, takes_whole_batches, targets_like, weighted_mean
+from jaxnn.costs import SquaredError, row_by_row, takes_whole_batches, targets_like, weighted_mean
 from jaxnn.data import Data
 from jaxnn.hashing import key_of
 from jaxnn.models import Linear, Model, Params, outputs_of
 from jaxnn.ownership import overrides
 from jaxnn.training.order import permute
 from jaxnn.training.program import Problem, Program
-from jaxnn.training.scaling import times_map
+from jaxnn.training.scaling import absorbs_scaling, times_map
 from jaxnn.training.stepper import Stepper
 from jaxnn.training.user_units import in_user_units
 
@@ -52,18 +52,27 @@ class Objective:
         else:
             last_size = self.program.n_rows % self.program.batch_size
             loss_sum = n_real * self._unpadded_loss(params, batch, n_real, last_size)
-        return loss_sum / n_real + self.penalty(params), loss_sum
+        penalty = self.penalty(params)
+        if not self.program.as_sklearn:
+            return loss_sum / n_real + penalty, loss_sum
+        return loss_sum / n_real + penalty, self._booked(params, batch, loss_sum) + n_real * penalty
 
     def penalty(self, params: Params) -> jax.Array:
         cost, problem = self._cost, self.problem
         if overrides(cost, "penalty"):  # Any scaling then leaves the rows unscaled.
             return self._in_unit(cost.penalty(self._handed(params)[0], problem.total_weight))
+        if not self.program.has_l2:
+            return jnp.zeros((), self.program.dtype)
+        model = self.program.model
+        if self.program.as_sklearn and problem.scaling is not None and absorbs_scaling(model):
+            converted = problem.scaling.to_user(model, params)
+            return cost.penalty(converted, problem.total_weight) / problem.cost_unit
         if problem.x_map is not None:
             # In tiny units a square overflows, and 0 × inf is NaN.
             weight = times_map(params.weight, problem.x_map)
             params = params._replace(weight=jnp.where(jnp.any(cost.l2 > 0), weight, 0))
         penalty = cost.penalty(params, problem.total_weight)
-        if self.program.unscaled and isinstance(self.program.model, Linear):
+        if self.program.unscaled and isinstance(model, Linear):
             return self._in_unit(penalty * problem.scaling.y_scale[0] ** 2)  # type: ignore[union-attr]
         return penalty
 
@@ -94,7 +103,8 @@ class Objective:
     def errors(self, params: Params) -> tuple[jax.Array, jax.Array]:
         """The largest and the mean absolute error on the training rows, in the user's units."""
         train = self.problem.train
-        errors = jnp.abs(self._errors(params, train))
+        outputs, targets = self._outputs_and_targets(params, train)
+        errors = jnp.abs(outputs - targets) * self.problem.error_unit[None, :]
         counted = (
             errors if train.weight is None else jnp.where(train.weight[:, None] > 0, errors, 0)
         )
@@ -108,15 +118,30 @@ class Objective:
     def _cost(self) -> Any:
         return self.problem.cost.value()
 
-    def _errors(self, params: Params, data: Data) -> jax.Array:
+    def _booked(self, params: Params, batch: Data, loss_sum: jax.Array) -> jax.Array:
+        """The batch's summed loss as scikit-learn reports it."""
+        if self.program.uneven_targets:
+            losses = Objective(self.program, self.problem, as_given=True)._row_losses(params, batch)
+            loss_sum = (losses if batch.weight is None else batch.weight * losses).sum()
+        return loss_sum / self.program.n_outputs if type(self._cost) is SquaredError else loss_sum
+
+    def _outputs_and_targets(self, params: Params, data: Data) -> tuple[jax.Array, jax.Array]:
         params, model = self._handed(params)
         outputs = outputs_of(model, params, data.x, data.h)
-        return (outputs - targets_like(outputs, data.y, model)) * self.problem.error_unit[None, :]
+        return outputs, targets_like(outputs, data.y, model)
 
     def _row_losses(self, params: Params, data: Data) -> jax.Array:
         cost, data = self._cost, self._bounded(data)
-        if self.as_given and self.program.uneven_targets:
-            return 0.5 * (self._errors(params, data) ** 2).sum(axis=1)
+        if self.program.uneven_targets:
+            outputs, targets = self._outputs_and_targets(params, data)
+            losses, units = cost.loss(outputs, targets), self.problem.output_units[None]
+            if losses.shape != outputs.shape:  # A user's loss that has summed the outputs itself.
+                losses, units = losses.reshape(len(outputs), -1), units.max()
+            if self.as_given and not self.program.unscaled:
+                losses = losses * units
+            elif self.program.unscaled and not self.as_given:
+                losses = losses / units
+            return losses.sum(axis=1)
         if takes_whole_batches(cost):
             return self._in_unit(row_by_row(cost, *self._handed(params), data))
         return self._in_unit(cost.row_losses(*self._handed(params), data))
@@ -153,7 +178,7 @@ class Objective:
     def _handed(self, params: Params) -> tuple[Params, Model]:
         """The parameters and the model that act on the stored rows."""
         model, problem = self.program.model, self.problem
-        if problem.scaling is not None:
+        if self.program.unscaled and problem.scaling is not None:
             return in_user_units(model, problem.scaling, params)
         if self.program.deferred:
             return params._replace(weight=times_map(params.weight, problem.x_map)), model

@@ -5,7 +5,7 @@ import math
 import numbers
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, TypeAlias
 
 import jax
@@ -44,6 +44,10 @@ class Call:
     def arguments(self) -> dict[str, Any]:
         return dict(self.items)
 
+    @cached_property
+    def is_stock(self) -> bool:
+        return is_stock(self.factory) and is_stock_call(self.items)
+
     def __repr__(self) -> str:
         name = getattr(self.factory, "__name__", repr(self.factory))
         arguments = "".join(f", {key}={value!r}" for key, value in self.items)
@@ -72,7 +76,7 @@ OptimizerLike: TypeAlias = Optimizer | optax.GradientTransformation | optax.Mult
 def is_stock_call(value: Any) -> bool:
     """Whether an optimizer, or an argument of one, holds no code or state of the user's."""
     if isinstance(value, Call):
-        return is_stock(value.factory) and is_stock_call(value.items)
+        return value.is_stock
     if type(value) is tuple:
         return all(map(is_stock_call, value))
     return value is None or isinstance(value, numbers.Number | str)

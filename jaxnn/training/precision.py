@@ -1,7 +1,7 @@
 """The JAX settings under which jaxnn works, whatever the user's are."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
@@ -9,21 +9,26 @@ import jax
 
 from jaxnn.models.layers import full_precision
 
+_FIXED: tuple[tuple[Any, Any], ...] = (
+    (jax.numpy_dtype_promotion, "standard"),  # Optax mixes its step counts with floats.
+    # In the loop NaN stands for "not measured", and divergence is a status.
+    (jax.debug_nans, False),
+    (jax.debug_infs, False),
+    # A seed means one start.
+    (jax.default_prng_impl, "threefry2x32"),
+    (jax.threefry_partitionable, True),
+)
+
 
 @contextmanager
 def precision(dtype: str) -> Iterator[None]:
     """JAX's settings for work in `dtype`, for this thread and this scope alone."""
-    with (
-        jax.enable_x64(dtype == "float64"),
-        jax.default_matmul_precision(full_precision(default_device().platform)),
-        jax.numpy_dtype_promotion("standard"),  # Optax mixes its step counts with floats.
-        # In the loop NaN stands for "not measured", and divergence is a status.
-        jax.debug_nans(False),
-        jax.debug_infs(False),
-        # A seed means one start.
-        jax.default_prng_impl("threefry2x32"),
-        jax.threefry_partitionable(True),
-    ):
+    x64: Any = (jax.enable_x64, dtype == "float64")
+    products: Any = (jax.default_matmul_precision, full_precision(default_device().platform))
+    with ExitStack() as scope:
+        for setting, value in (x64, products, *_FIXED):
+            if setting.value != value:  # Entering them all would slow a small prediction.
+                scope.enter_context(setting(value))
         yield
 
 

@@ -39,6 +39,8 @@ class Program:
     deferred: bool  # See `Scaling.deferred`.
     unscaled: bool  # The rows are stored as given, and the parameters are converted to meet them.
     reads_errors: bool  # A rule compares the outputs with the targets.
+    as_sklearn: bool  # See `Recipe.conventions`.
+    has_l2: bool  # False only where the books would otherwise cost a pass over the weights.
     weighted: bool
     by_row: bool  # The cost is a mean over rows, so rows can be weighted and padded.
     uneven_targets: bool  # Each output is scaled apart, so the descent's cost has no unit.
@@ -65,12 +67,13 @@ class Problem(NamedTuple):
     cycle: Cycle | None
     total_weight: Any
     x_map: Any  # For a scaled regression, whose penalty is in the user's units. Else None.
-    scaling: Scaling | None  # For an `unscaled` program.
+    scaling: Scaling | None  # For a program that converts its parameters to the user's units.
     bounds: Any  # `Scaling.bounds`, for one that is not.
     margin: Any  # `Validation.margin`.
     least_start: Any  # A starting cost below this is no measure of the problem's size.
     error_unit: Any  # Turn errors and costs of scaled targets back into the user's units.
     cost_unit: Any
+    output_units: Any  # In its place, where the targets are uneven.
     cost: Traced
     optimizer: TracedCall
     stop: tuple[Traced, ...]

@@ -38,6 +38,9 @@ class Recipe:
             linear output. "all" does so under any cost, which suits one that reads only the
             errors. Either way, code of your own is handed your own units.
         dtype: "float32" or "float64". By default float64 for regressions, else float32.
+        conventions: "sklearn" keeps the books as scikit-learn's MLP does. A network's `l2` and
+            `Patience`'s tolerance are in your units. The history has every epoch, as the mean
+            over its batches before their updates, with a squared error averaged over outputs.
     """
 
     optimizer: OptimizerLike
@@ -50,6 +53,7 @@ class Recipe:
     keep: str | None = None
     scale: bool | str = False
     dtype: Any = None
+    conventions: str = "jaxnn"
 
     def __post_init__(self) -> None:
         if not isinstance(self.optimizer, OptimizerLike):
@@ -66,6 +70,7 @@ class Recipe:
                 checks.settle(self, **{name: checks.count(name, value, least=least)})
         checks.choice("shuffle", self.shuffle, SHUFFLES)
         checks.choice("keep", self.keep, ("last", "best", None))
+        checks.choice("conventions", self.conventions, ("jaxnn", "sklearn"))
         checks.choice("scale", self.scale, (True, False, "all"))
         checks.settle(
             self,

@@ -16,6 +16,7 @@ from jaxnn.training.column_stats import (
     with_ranges_of_flags,
 )
 from jaxnn.training.outliers import ordinary_bounds
+from jaxnn.training.recipe import Recipe
 from jaxnn.training.scaling import Scaling, absorbs_scaling
 from jaxnn.training.targets import starting_curvature
 from jaxnn.training.whitening import whitening
@@ -25,7 +26,7 @@ _FAR_OUT = 10  # In scaled units, as the root mean square of a whole column.
 
 
 def choose_scaling(
-    model: Model, cost: CostLike, train: Data, n_outputs: int, all_targets: bool
+    model: Model, cost: CostLike, train: Data, n_outputs: int, recipe: Recipe
 ) -> Scaling:
     """Whitening for a regression, and standard scores for any other model."""
     share, total = shares(train)
@@ -35,11 +36,13 @@ def choose_scaling(
     least_squares = isinstance(cost, SquaredError) and has_units
 
     y_shift, y_scale = np.zeros(n_outputs), np.ones(n_outputs)
-    if least_squares or (all_targets and has_units):
+    if least_squares or (recipe.scale == "all" and has_units):
         y_shift = column_means(train.y, share) if centred else y_shift
         spread = column_spreads(train.y, y_shift, share)
-        # A regression solves each output apart, so one common scale keeps its cost meaningful.
-        spread = np.full(n_outputs, spread.max()) if is_linear else spread
+        # One common scale keeps the cost the user's own. A regression loses nothing by it, as it
+        # solves each output apart, and a penalty in the user's units needs it.
+        if is_linear or (recipe.conventions == "sklearn" and as_cost(cost).l2):
+            spread = np.full(n_outputs, spread.max())
         y_scale = np.where(spread > 0, spread, 1.0)
 
     if not is_linear:

@@ -49,4 +49,7 @@ class Diverged(_CarriesFit, FloatingPointError):
 
 
 class Interrupted(_CarriesFit, KeyboardInterrupt):
-    """Ctrl-C during a fit. `.fit` is the fit so far, ready for `jaxnn.resume`."""
+    """Ctrl-C during a fit. `.fit` is the fit so far, ready for `jaxnn.resume`.
+
+    From `fit_many`, it is a `Population` of the members that had finished, or None.
+    """

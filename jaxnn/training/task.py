@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
+import optax
 
 from jaxnn import checks
 from jaxnn.costs import (
@@ -21,7 +22,7 @@ from jaxnn.models import Linear, Model, Params, has_own_equation, is_built_in, o
 from jaxnn.models.protocol import require_matching_h
 from jaxnn.ownership import is_stock, overrides
 from jaxnn.training import format_1, targets
-from jaxnn.training.cost_probes import cost_unit_of, splits_into_rows
+from jaxnn.training.cost_probes import cost_units, splits_into_rows
 from jaxnn.training.defaults import recipe_for
 from jaxnn.training.fingerprint import fingerprint
 from jaxnn.training.newton import ample_steps, newton
@@ -76,6 +77,13 @@ class Setup:
         )
 
     @property
+    def is_stepwise(self) -> bool:
+        """See `Program.stepwise`. scikit-learn measures a cost before its step, not after."""
+        searches = getattr(self.recipe.optimizer, "factory", None) is optax.lbfgs
+        checks_after = self.recipe.conventions == "jaxnn" or searches
+        return self.steps_per_epoch == self.interval == 1 and checks_after
+
+    @property
     def n_scaled_inputs(self) -> int:
         return self.n_inputs if self.scaling is None else self.scaling.x_map.shape[-1]
 
@@ -93,7 +101,7 @@ class Task:
     total_steps: int
     init: Params | None  # In the descent's coordinates.
     shapes: Params  # Of the parameters, likewise.
-    cost_unit: float  # The descent's cost is the user's over this.
+    cost_units: np.ndarray  # The descent's cost is the user's over this, or each output's is.
     same_rows: bool  # As those of the fit that is resumed.
 
     @property
@@ -118,7 +126,7 @@ def prepare(
     checks.instance("data", data, Data)
     columns = (earlier.columns, earlier.target_columns) if earlier else names_in(data)
     rows = _checked_rows(model, data, columns, earlier.n_inputs if earlier else None)
-    n_inputs = rows.x.shape[1]
+    n_inputs, checksum = rows.x.shape[1], fingerprint(rows)
     cost = default_cost(model) if cost is None else cost
     if recipe is None:
         recipe = format_1.recipe_for(model, rows) if edition == 1 else recipe_for(model, rows)
@@ -132,7 +140,7 @@ def prepare(
 
     stride = stride_of(rows.h) if recipe.shuffle == "stride" else 1
     own_held = _own_held_rows(model, cost, recipe, rows, columns, n_outputs)
-    checksum = fingerprint(rows, own_held)
+    checksum = fingerprint(own_held, start=checksum)
     same_rows = earlier is not None and earlier.fingerprint == checksum
     if earlier is not None and earlier.edition == 1:
         same_rows = format_1.has_same_rows(earlier, recipe, rows, own_held)
@@ -147,7 +155,7 @@ def prepare(
     if scaling is not None and not same_rows and not isinstance(model, Linear):
         scaling = widened(scaling, model, cost, train)
     if recipe.scale and scaling is None:
-        scaling = choose_scaling(model, cost, train, n_outputs, recipe.scale == "all")
+        scaling = choose_scaling(model, cost, train, n_outputs, recipe)
         if edition == 1 and not isinstance(model, Linear):
             scaling = format_1.network_scaling(scaling, train)
         if init is not None and absorbs_scaling(model):
@@ -156,7 +164,7 @@ def prepare(
     unscaled = scaling is not None and (
         needs_raw_rows(model, cost) or (scaling.scales_targets and overrides(cost, "loss"))
     )
-    cost_unit, uneven_targets = cost_unit_of(cost, scaling, unscaled)
+    units = cost_units(cost, scaling, unscaled)
 
     n_rows = len(train.x)
     batch_size = min(recipe.batch_size or n_rows, n_rows)
@@ -185,7 +193,7 @@ def prepare(
     if weighted and not by_row:
         by_row = splits_into_rows(model, cost, train, param_shapes(model, n_inputs, n_outputs))
     is_all_stock = is_built_in(model) and is_stock(type(cost)) and is_stock_call(recipe.optimizer)
-    stepwise = per_epoch == 1 and interval == 1
+    stepwise, as_sklearn = setup.is_stepwise, recipe.conventions == "sklearn"
     program = Program(
         model=model,
         built_in=model if is_built_in(model) else None,
@@ -206,12 +214,14 @@ def prepare(
         deferred=bool(scaling and scaling.deferred),
         unscaled=unscaled,
         reads_errors=any(isinstance(rule, MaxError | MeanError) for rule in recipe.rules),
+        as_sklearn=as_sklearn,
+        has_l2=not as_sklearn or bool(as_cost(cost).l2),
         weighted=weighted,
         by_row=by_row,
-        uneven_targets=uneven_targets,
+        uneven_targets=len(units) > 1,
     )
     split = (train_rows, held, held_rows)
-    return Task(setup, program, rows, *split, total, init, shapes, cost_unit, same_rows)
+    return Task(setup, program, rows, *split, total, init, shapes, units, same_rows)
 
 
 def param_shapes(model: Model, n_inputs: int, n_outputs: int) -> Params:
@@ -255,7 +265,7 @@ def _require_fit_to_train(model: Model, cost: CostLike, n_inputs: int, n_outputs
 def _checked_rows(
     model: Model, data: Data, columns: Any, n_inputs: int | None, name: str = ""
 ) -> Data:
-    rows = checked(matched(data, *columns, name=name), name)
+    rows = checked(matched(data, *columns, name=name), name, finite_x=bool(name))
     require_matching_h(model, rows.h)
     if n_inputs is not None and rows.x.shape[1] != n_inputs:
         raise ValueError(f"{name} x must have {n_inputs} columns, got {rows.x.shape[1]}".strip())

@@ -55,13 +55,19 @@ def _by_cholesky(
     # On a small product, waking the BLAS threads costs more than they save.
     size = 512 if x.size * n_inputs < 1 << 24 else 4096
     with np.errstate(over="ignore", invalid="ignore"):
+        # A mean of a few spreads can be taken from the sum, which saves a pass.
+        is_near = (
+            equal_weights and x.dtype == np.float64 and (abs(shift) <= 4 * np.ptp(x[:16], 0)).all()
+        )
         for rows in row_chunks(x, size):
-            centred = np.subtract(x[rows], shift, dtype=np.float64)
+            centred = x[rows] if is_near else np.subtract(x[rows], shift, dtype=np.float64)
             if not equal_weights:
                 centred *= np.sqrt(share[rows] / share.max())[:, None]
             moment += centred.T @ centred
-    moment *= share.max()
-    spread = np.sqrt(moment.diagonal())
+        moment *= share.max()
+        if is_near:
+            moment -= np.outer(shift, shift)
+        spread = np.sqrt(moment.diagonal())
     varies = spread > 1e-140
     if not np.isfinite(moment).all():
         return None

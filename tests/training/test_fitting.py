@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import jaxnn as jn
@@ -278,3 +279,9 @@ def test_target_columns_of_validation_rows_are_matched_by_name():
     y = pd.DataFrame({"u": LINE.y, "v": -LINE.y})
     recipe = jn.Recipe(sgd(0.1), steps=600, validation=jn.Data(LINE.x, y[["v", "u"]]))
     assert jn.fit(LINEAR, jn.Data(LINE.x, y), recipe=recipe).validation_cost < 1e-9
+
+
+def test_an_arrow_tables_columns_are_matched_by_name():
+    table = pa.table({"a": [0.0, 1, 2, 5], "b": [3.0, 1, 4, 1]})
+    fit = jn.fit(LINEAR, jn.Data(table, [0, 1, 2, 5]))
+    np.testing.assert_allclose(fit.predict(pa.table({"b": [1.0], "a": [7.0]})), 7)

@@ -157,7 +157,7 @@ def test_a_change_in_a_few_rows_makes_them_other_rows():
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_no_small_edit_keeps_the_fingerprint(dtype):
-    x = np.random.default_rng(0).choice([-1, 1], (1000, 4)).astype(dtype)
+    x = np.random.default_rng(0).choice([-1, 1], (3000, 4)).astype(dtype)
     seen = {fingerprint(jn.Data(x, x)), fingerprint(jn.Data(np.asfortranarray(x), x))}
     for columns in itertools.product([1, -1, 2], repeat=4):
         edited = x.copy()

@@ -202,7 +202,7 @@ def test_a_subclass_with_its_own_equation_gets_raw_inputs(tmp_path):
 def test_an_estimator_hands_its_cost_the_users_units():
     fitted = MLPRegressor((4,), cost=Quantile(0.9), random_state=0).fit(RAW.x[:60], RAW.y[:60])
     errors = RAW.y[:60] - fitted.predict(RAW.x[:60])
-    assert fitted.loss_ == pytest.approx(float(pinball(errors, 0.9).mean()), rel=1e-5)
+    assert fitted.fits_[0].cost == pytest.approx(float(pinball(errors, 0.9).mean()), rel=1e-5)
     assert (errors < 0).mean() == pytest.approx(0.9, abs=0.06)
 
 

@@ -16,8 +16,10 @@ from jaxnn.training.regression import likelihood as likelihoods
 from jaxnn.training.regression.refinement import polished, refined
 from jaxnn.training.regression.separation import is_split, separating_direction
 from jaxnn.training.regression.surface import Surface, even_whitening, row_sizes
+from jaxnn.training.scaling import Scaling
 from jaxnn.training.standardising import shares
 from jaxnn.training.status import Status
+from jaxnn.training.stopping import GradientNorm
 from jaxnn.training.task import Task, count_params
 
 MOST_EXAMINED = 8192
@@ -41,7 +43,7 @@ def examined(task: Task, layer: Layer, status: Status, steps: int) -> Verdict:
     likelihood = likelihoods.likelihood_of(setup.model, setup.cost, setup.n_outputs)
     with np.errstate(all="ignore"):  # Far rows overflow and underflow by design.
         if likelihood in (likelihoods.bernoulli, likelihoods.categorical):
-            return _of_classes(task, _surface(task, task.train), layer, status, promised)
+            return _of_classes(task, layer, status, promised)
         if promised and likelihood is likelihoods.gaussian:
             return Verdict(Status.stalled if _loses_directions(task, task.train) else status, layer)
         if not promised or not len(_far_columns(task)):
@@ -53,7 +55,9 @@ def examined(task: Task, layer: Layer, status: Status, steps: int) -> Verdict:
 
 def separating_inputs(task: Task, layer: Layer) -> np.ndarray:
     """A mask of the inputs whose coefficients, in a separable fit, could grow for ever."""
-    direction = examined(task, layer, Status.converged, 0).direction
+    direction = examined(
+        task, layer, Status.max_steps, ample_steps(count_params(task.shapes))
+    ).direction
     if direction is None:
         return np.zeros(task.setup.n_inputs, bool)
     x = task.train.x
@@ -80,33 +84,31 @@ def costs_of(task: Task, layer: Layer) -> tuple[float, float]:
     return _cost(task, layer, task.train), held_out
 
 
-def _of_classes(
-    task: Task, surface: Surface, layer: Layer, status: Status, promised: bool
-) -> Verdict:
-    targets, ridge = surface.targets, surface.ridge
+def _of_classes(task: Task, layer: Layer, status: Status, promised: bool) -> Verdict:
+    """The cheapest proof that will do."""
+    surface, scaling = _surface(task, task.train), task.setup.scaling
+    targets, may_separate = surface.targets, not surface.ridge.all()
     lacks_class = not targets.any(axis=1).all() or (len(targets) == 1 and (targets == 1).all())
     if surface.intercept and lacks_class:  # No penalty holds a bias back.
         return Verdict(Status.separable, layer, np.zeros(layer.weight.shape))
-    may_separate = not ridge.all()
-    is_met = status == Status.converged
-    if not may_separate and (not promised or (is_met and _is_held_by_penalty(task, ridge))):
-        return Verdict(status, layer)
+    as_it_ended, size = Verdict(status, layer), layer.weight.size
+    if not (may_separate or promised):
+        return as_it_ended
+
+    # A penalty leaves only far values to fear, and then a large Hessian is not worth its time.
+    is_affordable = size <= (MOST_EXAMINED if may_separate else MOST_EXAMINED // 4)
+    if scaling is not None and (tolerance := _gradient_bound(task, status)) is not None:
+        if not may_separate and _is_held_by_penalty(scaling, surface.ridge, tolerance):
+            return as_it_ended
+        is_curved = is_affordable and surface.is_curved(layer, scaling, tolerance)
+        if is_curved and not _loses_directions(task, task.train):
+            return as_it_ended
     if is_split(surface, layer):
         return Verdict(Status.separable, layer, layer.weight)
-    if layer.weight.size > MOST_EXAMINED // (4 if not may_separate else 1):
-        if not len(_far_columns(task)):
-            return Verdict(status, layer)
-        if layer.weight.size > MOST_EXAMINED:
-            return Verdict(Status.stalled if promised else status, layer)
-
-    terms = surface.terms(layer)
-    step = surface.step_by_sample(layer, terms, task.setup.n_scaled_inputs)
-    if (
-        step
-        and step.is_bound
-        and (not promised or (is_met and step.gain <= _tolerance(task) / 100))
-    ):
-        return Verdict(status, layer)
+    if not is_affordable and not len(_far_columns(task)):
+        return as_it_ended
+    if size > MOST_EXAMINED:
+        return Verdict(Status.stalled if promised else status, layer)
     return _searched(task, surface, layer, status, promised, may_separate)
 
 
@@ -160,18 +162,26 @@ def _cost(task: Task, layer: Layer, rows: Data, penalised: bool = True) -> float
         return float((cost if penalised else cost.mean_loss)(params, setup.model, data))
 
 
-def _is_held_by_penalty(task: Task, ridge: np.ndarray) -> bool:
-    """Whether the penalty alone curves the cost enough for a small scaled gradient to be proof."""
-    scaling = task.setup.scaling
-    if scaling is None or scaling.x_spread is None:
+def _gradient_bound(task: Task, status: Status) -> float | None:
+    """What the norm of the scaled gradient is known to be within, at the kept parameters."""
+    recipe = task.setup.recipe
+    rules = [rule for rule in recipe.rules if rule.status == Status.converged]
+    if (
+        status != Status.converged
+        or recipe.keeps_best
+        or {type(r) for r in rules} != {GradientNorm}
+    ):
+        return None
+    return max(rule.tolerance for rule in rules)
+
+
+def _is_held_by_penalty(scaling: Scaling, ridge: np.ndarray, tolerance: float) -> bool:
+    """`Surface.is_curved`, by the penalty's curvature alone."""
+    if scaling.x_spread is None:
         return False
     ratios = scaling.x_spread**2 / ridge
     condition = ratios.sum() if scaling.x_map.ndim == 2 else ratios.max()
-    return bool(condition * max(_tolerance(task), 1e-7) <= 1)
-
-
-def _tolerance(task: Task) -> float:
-    return max(rule.tolerance for rule in task.setup.recipe.goals)
+    return bool(condition * max(tolerance, 1e-7) <= 1)
 
 
 def _far_columns(task: Task) -> np.ndarray:

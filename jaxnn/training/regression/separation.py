@@ -7,9 +7,10 @@ along it, though its gradient vanishes. Finding such a direction is a linear pro
 import numpy as np
 
 from jaxnn.models import Layer
+from jaxnn.training.regression.hessian import hessian_of, with_intercept
 from jaxnn.training.regression.likelihood import Terms
 from jaxnn.training.regression.refinement import unsettled
-from jaxnn.training.regression.surface import Surface, even_whitening, hessian_of, with_intercept
+from jaxnn.training.regression.surface import Surface, even_whitening
 
 _ZERO = 1e-9  # For the margin of a row of unit length, along a direction of about unit length.
 
