@@ -119,7 +119,7 @@ def _population(description: Any, arrays: container.Arrays, setups: Any) -> Popu
     members = arrays["members"]
     setup_of, group_of, row_of, _ = members.reshape(-1, 4).T
     groups = []
-    for number in range(len(np.unique(group_of))):
+    for number in range(group_of.max() + 1):
         own = group_of == number
         group = outcomes.from_arrays(arrays, setups[setup_of[own][0]], f"group.{number}.")
         if (

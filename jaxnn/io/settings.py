@@ -67,11 +67,11 @@ class Encoder:
             return {"list": self(tuple(value), field)}
         if type(value) is dict:
             return {"dict": [[self(key), self(item, str(key))] for key, item in value.items()]}
-        if isinstance(value, np.ndarray) and value.dtype.kind in "UOMm":  # Labels and names.
+        if isinstance(value, np.ndarray) and value.dtype.kind in "UOMmT":  # Labels and names.
             items = (value.astype(str) if value.dtype.kind in "Mm" else value).tolist()
             return {
                 "labels": self(tuple(items), field),
-                "dtype": str(value.dtype).rstrip("0123456789"),
+                "dtype": "T" if value.dtype.kind == "T" else str(value.dtype).rstrip("0123456789"),
             }
         if isinstance(value, np.ndarray):
             name = f"settings.{len(self.arrays)}.{field}"

@@ -81,7 +81,7 @@ def test_custom_functions_are_named_and_can_be_passed_to_load(path):
         (lambda content: struct.pack("<Q", 2**62) + content[8:], "truncated"),
         (lambda content: safetensors.numpy.save({"a": np.ones(1)}), "jaxnn did not write it"),
         (
-            lambda content: content.replace(b'"format_version":"2"', b'"format_version":"3"'),
+            lambda content: content.replace(b'"format_version":"1"', b'"format_version":"3"'),
             "version is 3",
         ),
         (lambda content: content.replace(b"optax.adam", b"os.system!"), "damaged.*os.system"),
@@ -197,3 +197,14 @@ def test_what_is_saved_comes_back(path, note, rate, steps, seed):
     loaded, same_note = jn.io.load_with_notes(path)
     assert (same_note, loaded.recipe, loaded.seed) == (note, fit.recipe, seed)
     assert_same(loaded.outcome, fit.outcome)
+
+
+def test_a_sweep_too_large_for_the_header_saves(tmp_path, monkeypatch):
+    monkeypatch.setattr(jn.io.container, "_MOST_HEADER_BYTES", 5000)
+    runs = jn.fit_many(jn.LinearRegression(), LINE, [jn.SquaredError(l2) for l2 in range(9)])
+    notes = np.array(["a", "bc"], np.dtypes.StringDType())
+    jn.save(runs, tmp_path / "runs", notes=notes)
+    assert struct.unpack("<Q", (tmp_path / "runs").read_bytes()[:8])[0] < 500
+    loaded, loaded_notes = jn.io.load_with_notes(tmp_path / "runs")
+    assert_same((loaded.params, loaded.cost, loaded_notes), (runs.params, runs.cost, notes))
+    assert_same(loaded[4, 0].scaling.x_map, runs[4, 0].scaling.x_map)
