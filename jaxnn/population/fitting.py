@@ -26,6 +26,7 @@ from jaxnn.training.identity import identified
 from jaxnn.training.precision import default_device
 from jaxnn.training.progress import ProgressBar
 from jaxnn.training.recipe import Recipe
+from jaxnn.training.status import Interrupted
 from jaxnn.training.task import Task, count_params, prepare
 
 MAX_MEMBERS = 10_000_000
@@ -55,6 +56,9 @@ def fit_many(
         checkpoint: A folder for finished blocks. The same call picks up where it stopped.
         executor: Any `concurrent.futures.Executor`. By default, a thread for each core or
             local accelerator.
+
+    Raises:
+        Interrupted: On Ctrl-C. Its `fit` is a `Population` of the finished members, or None.
     """
     given = {"data": data, "cost": cost, "recipe": recipe}
     lists = {name: value for name, value in given.items() if isinstance(value, list | tuple)}
@@ -86,13 +90,21 @@ def fit_many(
             bar((len(plans) - len(left) + blocks_done) / len(plans))
 
         clock = time.perf_counter()
-        with closing(run_blocks(tasks, seed_array, left, executor, show)) as finishing:
-            for number, outcome in finishing:
-                own = [tasks[at] for at in plans[number].tasks[: plans[number].size]]
-                before, clock = clock, time.perf_counter()
-                done[number] = (finished(own, outcome), clock - before)
-                if store:
-                    store.write(number, *done[number])
+        try:
+            with closing(run_blocks(tasks, seed_array, left, executor, show)) as finishing:
+                for number, outcome in finishing:
+                    own = [tasks[at] for at in plans[number].tasks[: plans[number].size]]
+                    before, clock = clock, time.perf_counter()
+                    done[number] = (finished(own, outcome), clock - before)
+                    if store:
+                        store.write(number, *done[number])
+        except KeyboardInterrupt:
+            runs = _population(tasks, seed_array, grid, plans, done) if done else None
+            raise Interrupted(
+                f"Stopped with {runs.size if runs else 0:,} members finished. They are this "
+                "error's `fit`; at a prompt, sys.last_value.fit.",
+                runs,
+            ) from None
     return _population(tasks, seed_array, grid, plans, done)
 
 
@@ -128,11 +140,13 @@ def _population(
     plans: Sequence[BlockPlan],
     done: dict[int, tuple[Outcome, float]],
 ) -> Population:
-    members = np.empty((len(tasks), len(seeds), 4), np.int64)
+    """The members of the blocks that are `done`: in their grid if all are, and else in a row."""
+    members = np.full((len(tasks), len(seeds), 4), -1, np.int64)
     seconds = sum(seconds for _, seconds in done.values())
-    groups = []
-    for group, numbered in itertools.groupby(enumerate(plans), lambda item: item[1].group):
-        numbers, own = zip(*numbered, strict=True)
+    groups: list[Outcome] = []
+    for _, numbered in itertools.groupby(sorted(done), lambda number: plans[number].group):
+        numbers, group = list(numbered), len(groups)
+        own = [plans[number] for number in numbers]
         task_at = np.concatenate([plan.tasks[: plan.size] for plan in own])
         seed_at = np.concatenate([plan.seeds[: plan.size] for plan in own])
         columns = np.broadcast_arrays(task_at, group, np.arange(len(task_at)), seeds[seed_at])
@@ -140,8 +154,10 @@ def _population(
         groups.append(_joined([done.pop(number)[0] for number in numbers]))
     steps = sum(np.maximum(group.steps, 1).sum(dtype=float) for group in groups)
     setups = tuple(task.setup for task in tasks)
-    shape = (*grid.values(), len(seeds), 4)
-    return Population(setups, tuple(groups), members.reshape(shape), grid, float(seconds / steps))
+    members = members.reshape(*grid.values(), len(seeds), 4)
+    is_done = members[..., 0] >= 0
+    members = members if is_done.all() else members[is_done]
+    return Population(setups, tuple(groups), members, grid, float(seconds / steps))
 
 
 def _joined(outcomes: Sequence[Outcome]) -> Outcome:

@@ -147,7 +147,7 @@ def test_what_cannot_be_ranked_or_counted_is_refused(sweep):
         sweep.summary(success=sweep.cost)
 
 
-@pytest.mark.parametrize(("batch_size", "rate"), [(None, 0.37), (1, 1.5)])
+@pytest.mark.parametrize(("batch_size", "rate"), [(None, 0.37), (1, 0.6)])
 def test_a_run_that_ends_far_above_its_start_has_diverged(batch_size, rate):
     data = jn.Data(np.tile(LINE.x, 20), np.tile(LINE.y, 20))
     recipes = [jn.Recipe(sgd(each), 30, batch_size=batch_size) for each in (0.05, rate)]

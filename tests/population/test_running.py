@@ -124,3 +124,22 @@ def test_a_folder_from_other_settings_is_refused(tmp_path, change):
     executor = Counting()
     assert jn.fit_many(**settings(), checkpoint=tmp_path, executor=executor).cost == first.cost
     assert executor.submitted == 0
+
+
+def test_ctrl_c_keeps_the_finished_members(tmp_path):
+    class Impatient(Counting):
+        def submit(self, function, *arguments):
+            return super().submit(function, *arguments) if self.submitted < 2 else Future()
+
+    def press_ctrl_c(bar, share):
+        raise KeyboardInterrupt
+
+    arguments = (jn.UESMANN((2,)), XOR_AND, None, online(16))
+    whole = jn.fit_many(*arguments, seeds=range(512))
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt) as caught:
+        patch.setattr("jaxnn.training.progress.ProgressBar.__call__", press_ctrl_c)
+        jn.fit_many(*arguments, seeds=range(512), executor=Impatient())
+    jn.save(caught.value.fit, tmp_path / "part")
+    part = jn.load(tmp_path / "part")
+    assert part.shape == (128,)
+    assert_same(part.params, whole[part.seeds].params)
