@@ -180,3 +180,23 @@ def test_compare_without_tensorflow_says_so_and_fails_on_disagreement(jaxnn, iri
     status, out, err = jaxnn("compare", "iris.csv", "--target", "kind")
     assert (status, out.count("DISAGREES")) == (1, 1)
     assert "scikit-learn on 'Logistic" in err
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1e6])
+def test_a_rare_category_is_named_and_bounded_without_moving_the_rest(jaxnn, unit):
+    rng = np.random.default_rng(1)
+    dose, site = rng.uniform(0, 2, 400), rng.choice(["A", "B"], 400)
+    sick = rng.logistic(size=400) < 6 * (dose - 1)
+
+    def slope():
+        pd.DataFrame({"dose": dose * unit, "site": site, "sick": sick}).to_csv("t.csv", index=False)
+        status, out, err = jaxnn("fit", "t.csv", "--target", "sick", "--holdout", "0")
+        assert (status, err) == (0, "")
+        return jn.load("jaxnn-out/model.safetensors").params.weight[0], out
+
+    plain, _ = slope()
+    site[np.flatnonzero(sick)[:2]] = "C"
+    bounded, out = slope()
+    assert "by 'site = C'." in out
+    assert bounded[0] == pytest.approx(plain[0], rel=0.02)
+    assert 0 < bounded[2] < 3
