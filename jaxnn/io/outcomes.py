@@ -8,8 +8,9 @@ import numpy as np
 from jaxnn.io.container import Arrays
 from jaxnn.training.driver import Outcome
 from jaxnn.training.program import Report
+from jaxnn.training.setup import Setup
 from jaxnn.training.status import BY_CODE
-from jaxnn.training.task import Setup, param_shapes
+from jaxnn.training.task import param_shapes
 
 _COSTS = Report._fields[1:]
 _COUNTS = ("status", "steps", "checked")

@@ -14,7 +14,7 @@ from jaxnn.io.settings import Decoder, Encoder
 from jaxnn.population.results import Population
 from jaxnn.training.recipe import Recipe
 from jaxnn.training.result import Fit
-from jaxnn.training.task import Setup
+from jaxnn.training.setup import Setup
 from jaxnn.training.validation import Validation
 
 

@@ -21,7 +21,7 @@ from jaxnn.training.noise_adam import noise_adam
 from jaxnn.training.optimizer import Call, Optimizer, Schedule
 from jaxnn.training.recipe import Recipe
 from jaxnn.training.scaling import Scaling
-from jaxnn.training.task import Setup
+from jaxnn.training.setup import Setup
 from jaxnn.training.validation import Validation
 
 _CLASSES: dict[str, Any] = {

@@ -17,7 +17,8 @@ from jaxnn.models import Linear
 from jaxnn.population.planning import BlockPlan
 from jaxnn.training.block import settings_of
 from jaxnn.training.driver import Outcome
-from jaxnn.training.task import EDITION, Setup, Task
+from jaxnn.training.setup import EDITION, Setup
+from jaxnn.training.task import Task
 
 _MANIFEST = "jaxnn-checkpoint.json"
 

@@ -14,8 +14,8 @@ from jaxnn.population.summary import Summary, summarise
 from jaxnn.training import prediction
 from jaxnn.training.driver import Outcome
 from jaxnn.training.result import Fit, user_params
+from jaxnn.training.setup import Setup
 from jaxnn.training.status import BY_CODE, Status
-from jaxnn.training.task import Setup
 
 if TYPE_CHECKING:
     import pandas as pd

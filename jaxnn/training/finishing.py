@@ -10,8 +10,9 @@ from jaxnn.training.driver import Outcome
 from jaxnn.training.newton import newton
 from jaxnn.training.regression.conclusion import blurs, costs_of, examined
 from jaxnn.training.scaling import absorbs_scaling
+from jaxnn.training.setup import Setup
 from jaxnn.training.status import BY_CODE, Status
-from jaxnn.training.task import Setup, Task
+from jaxnn.training.task import Task
 
 
 def finished(tasks: Sequence[Task], outcome: Outcome) -> Outcome:

@@ -23,8 +23,9 @@ from jaxnn.training.program import State
 from jaxnn.training.progress import ProgressBar
 from jaxnn.training.recipe import Recipe
 from jaxnn.training.result import Fit
+from jaxnn.training.setup import Setup
 from jaxnn.training.status import RUNNING, ConvergenceWarning, Diverged, Interrupted, Status
-from jaxnn.training.task import Setup, Task, count_params, prepare
+from jaxnn.training.task import Task, count_params, prepare
 
 _STARTS: dict[Any, Start] = {}
 

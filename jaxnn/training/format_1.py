@@ -5,7 +5,6 @@ Such a file holds neither its held-out rows nor, in a checkpoint, its recipe and
 
 import zlib
 from dataclasses import replace
-from typing import Any
 
 import jax
 import numpy as np
@@ -25,13 +24,14 @@ from jaxnn.training.noise_adam import noise_adam
 from jaxnn.training.optimizer import Optimizer, Schedule
 from jaxnn.training.recipe import Recipe
 from jaxnn.training.scaling import Scaling
+from jaxnn.training.setup import Setup
 from jaxnn.training.standardising import shares
 
 SPLIT = {"stream": 0}
 """For `split_rows`."""
 
 
-def has_same_rows(earlier: Any, recipe: Recipe, rows: Data, own_held: Data | None) -> bool:
+def has_same_rows(earlier: Setup, recipe: Recipe, rows: Data, own_held: Data | None) -> bool:
     """Whether these are the rows of the `Setup`, whose fingerprint covers only a sample."""
     held = own_held
     if recipe.holdout and isinstance(recipe.holdout.rows, float):

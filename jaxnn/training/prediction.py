@@ -20,7 +20,7 @@ from jaxnn.models.protocol import require_matching_h
 from jaxnn.training.chunks import aligned_empty, for_each_chunk
 from jaxnn.training.meaning import Keyed, meaning_of
 from jaxnn.training.precision import precision
-from jaxnn.training.task import Setup
+from jaxnn.training.setup import Setup
 
 REGRESSIONS = (LinearRegression, LogisticRegression)
 _MOST_ROWS = 16_384  # Per piece, which bounds the memory of its activations.

@@ -16,8 +16,8 @@ from jaxnn.training.finishing import in_user_units
 from jaxnn.training.precision import precision
 from jaxnn.training.recipe import Recipe
 from jaxnn.training.scaling import Scaling
+from jaxnn.training.setup import Setup
 from jaxnn.training.status import BY_CODE, Status
-from jaxnn.training.task import Setup
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,6 @@ from typing import Any
 
 import jax
 import numpy as np
-import optax
 
 from jaxnn import checks
 from jaxnn.costs import (
@@ -25,67 +24,19 @@ from jaxnn.training import format_1, targets
 from jaxnn.training.cost_probes import cost_units, splits_into_rows
 from jaxnn.training.defaults import recipe_for
 from jaxnn.training.fingerprint import fingerprint
-from jaxnn.training.newton import ample_steps, newton
+from jaxnn.training.holding_out import hold_out
+from jaxnn.training.newton import ample_steps
 from jaxnn.training.optimizer import is_stock_call
 from jaxnn.training.order import stride_of
 from jaxnn.training.precision import precision
 from jaxnn.training.program import Program
 from jaxnn.training.recipe import Recipe
-from jaxnn.training.scaling import Scaling, absorbs_scaling
+from jaxnn.training.scaling import absorbs_scaling
+from jaxnn.training.setup import EDITION, Setup
 from jaxnn.training.standardising import choose_scaling, needs_raw_rows, widened
 from jaxnn.training.stopping import MaxError, MeanError
-from jaxnn.training.validation import split_rows
 
 MAX_PARAMETERS = 200_000_000
-EDITION = 2
-
-
-@dataclass(frozen=True, eq=False)
-class Setup:
-    """What a fit remembers of its problem. It holds no training rows."""
-
-    model: Model
-    cost: CostLike
-    recipe: Recipe
-    scaling: Scaling | None
-    dtype: str
-    n_inputs: int
-    n_outputs: int
-    flat: bool  # Whether y was flat.
-    columns: tuple[str, ...] | None  # The names in x, and in y if it has several.
-    target_columns: tuple[str, ...] | None
-    fingerprint: int  # Of the data, to tell whether a resumed fit is on the same rows.
-    steps_per_epoch: int
-    interval: int  # Steps from one check to the next.
-    origin: int = 0  # The step at which these rows were first seen.
-    # These defaults describe a file of format 1, which lacks the fields.
-    edition: int = 1  # Of the rules for the held-out rows, the scaling and the fingerprint.
-    folded: bool = False  # The kept parameters are stored in the user's units, in float64.
-    meaning: str = ""  # What the user's own code in the model and the cost computed.
-
-    @property
-    def promises_optimum(self) -> bool:
-        """Whether `converged` says more than that a rule was met: so for Newton's method."""
-        recipe = self.recipe
-        return (
-            isinstance(self.model, Linear)
-            and getattr(recipe.optimizer, "factory", None) is newton
-            and recipe.seeks_convergence
-            and self.folded
-            and self.steps_per_epoch == 1
-            and not recipe.keeps_best
-        )
-
-    @property
-    def is_stepwise(self) -> bool:
-        """See `Program.stepwise`. scikit-learn measures a cost before its step, not after."""
-        searches = getattr(self.recipe.optimizer, "factory", None) is optax.lbfgs
-        checks_after = self.recipe.conventions == "jaxnn" or searches
-        return self.steps_per_epoch == self.interval == 1 and checks_after
-
-    @property
-    def n_scaled_inputs(self) -> int:
-        return self.n_inputs if self.scaling is None else self.scaling.x_map.shape[-1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,7 +97,7 @@ def prepare(
         same_rows = format_1.has_same_rows(earlier, recipe, rows, own_held)
         if same_rows:
             edition, checksum = 1, earlier.fingerprint
-    train_rows, held, held_rows = _hold_out(
+    train_rows, held, held_rows = hold_out(
         model, recipe, rows, own_held, n_outputs, stride, edition
     )
     train = rows if train_rows is None else rows.take(train_rows)
@@ -188,22 +139,39 @@ def prepare(
     shapes = param_shapes(model, setup.n_scaled_inputs, n_outputs)
     if setup.promises_optimum and type(cost) is CrossEntropy and edition > 1:
         total = min(total, ample_steps(count_params(shapes)))  # `regression` goes on from there.
-    weighted = rows.weight is not None or (held is not None and held.weight is not None)
+    program = _program(setup, train, held, batch_size, stride, unscaled, len(units) > 1)
+    split = (train_rows, held, held_rows)
+    return Task(setup, program, rows, *split, total, init, shapes, units, same_rows)
+
+
+def _program(
+    setup: Setup,
+    train: Data,
+    held: Data | None,
+    batch_size: int,
+    stride: int,
+    unscaled: bool,
+    uneven_targets: bool,
+) -> Program:
+    model, cost, recipe, holdout = setup.model, setup.cost, setup.recipe, setup.recipe.holdout
+    weighted = train.weight is not None or (held is not None and held.weight is not None)
     by_row = not takes_whole_batches(as_cost(cost))
     if weighted and not by_row:
-        by_row = splits_into_rows(model, cost, train, param_shapes(model, n_inputs, n_outputs))
+        by_row = splits_into_rows(
+            model, cost, train, param_shapes(model, setup.n_inputs, setup.n_outputs)
+        )
     is_all_stock = is_built_in(model) and is_stock(type(cost)) and is_stock_call(recipe.optimizer)
     stepwise, as_sklearn = setup.is_stepwise, recipe.conventions == "sklearn"
-    program = Program(
+    return Program(
         model=model,
         built_in=model if is_built_in(model) else None,
         meaning=None if is_all_stock else object(),  # Equal to no other until it is worked out.
-        dtype=dtype,
+        dtype=setup.dtype,
         n_inputs=setup.n_scaled_inputs,
-        n_outputs=n_outputs,
-        n_rows=n_rows,
+        n_outputs=setup.n_outputs,
+        n_rows=len(train.x),
         batch_size=batch_size,
-        shuffle=recipe.shuffle if per_epoch > 1 else "none",
+        shuffle=recipe.shuffle if setup.steps_per_epoch > 1 else "none",
         stride=stride,
         keep_best=recipe.keeps_best,
         watched=bool(recipe.rules or holdout or recipe.keeps_best),
@@ -211,17 +179,15 @@ def prepare(
         stepwise=stepwise,
         slices=holdout.slices if holdout else 1,
         reshuffle=bool(holdout and holdout.reshuffle),
-        deferred=bool(scaling and scaling.deferred),
+        deferred=bool(setup.scaling and setup.scaling.deferred),
         unscaled=unscaled,
         reads_errors=any(isinstance(rule, MaxError | MeanError) for rule in recipe.rules),
         as_sklearn=as_sklearn,
         has_l2=not as_sklearn or bool(as_cost(cost).l2),
         weighted=weighted,
         by_row=by_row,
-        uneven_targets=len(units) > 1,
+        uneven_targets=uneven_targets,
     )
-    split = (train_rows, held, held_rows)
-    return Task(setup, program, rows, *split, total, init, shapes, units, same_rows)
 
 
 def param_shapes(model: Model, n_inputs: int, n_outputs: int) -> Params:
@@ -308,39 +274,3 @@ def _own_held_rows(
     held = _checked_rows(model, recipe.holdout.rows, columns, rows.x.shape[1], "validation")
     targets.require_suitable(model, as_cost(cost), held, n_outputs, "validation y")
     return held
-
-
-def _hold_out(
-    model: Model,
-    recipe: Recipe,
-    rows: Data,
-    own_held: Data | None,
-    n_outputs: int,
-    stride: int,
-    edition: int,
-) -> tuple[np.ndarray | None, Data | None, np.ndarray | None]:
-    """The training row numbers, the table that held-out rows come from, and their numbers."""
-    holdout = recipe.holdout
-    if holdout is None:
-        return None, None, None
-    train_rows, held, held_rows = None, own_held or rows, None
-    if isinstance(holdout.rows, str):
-        if rows.weight is None or rows.weight.all():
-            raise ValueError('validation="zero_weight" needs some rows of weight 0, and got none')
-        held = Data(rows.x, rows.y, rows.h, (rows.weight == 0).astype(np.float64))
-    elif isinstance(holdout.rows, float):
-        draw: Any = format_1.SPLIT if edition == 1 else {"weight": rows.weight}
-        classes = targets.classes_of(model, rows.y, n_outputs)
-        train_rows, held_rows = split_rows(
-            len(rows.x),
-            holdout.rows,
-            classes=classes,
-            block=stride,
-            last=holdout.last,
-            seed=holdout.seed,
-            **draw,
-        )
-    n_held = len(held.x if held_rows is None else held_rows)
-    if holdout.slices > n_held:
-        raise ValueError(f"slices must be at most the {n_held} held-out rows, got {holdout.slices}")
-    return train_rows, held, held_rows
