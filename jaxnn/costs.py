@@ -175,7 +175,12 @@ CostLike = Cost | Callable[[Params, Model, Data], jax.Array]
 def as_cost(cost: CostLike) -> Cost:
     """`cost` as a mean loss and a penalty, which mini-batches must be able to tell apart."""
     if isinstance(cost, Cost) and overrides(cost, "__call__"):
-        return _FunctionCost(function=checks.with_fields(cost, l2=0.0), l2=cost.l2)
+        if cost.l2:
+            raise ValueError(
+                f"{type(cost).__name__} overrides __call__, so its l2 cannot be shared among "
+                "batches; override mean_loss or penalty instead"
+            )
+        return _FunctionCost(function=cost)
     if isinstance(cost, Cost):
         return cost
     if isinstance(cost, type) or not callable(cost):

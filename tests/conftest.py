@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -47,6 +48,15 @@ def tensorflow_fits(keras):
     from reference import tensorflow_fits
 
     return tensorflow_fits
+
+
+@pytest.fixture(autouse=True)
+def room_for_programs():
+    """Each compiled program holds some 170 of the 65,530 memory maps that Linux allows."""
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 35_000:
+        jax.clear_caches()
+        gc.collect()
 
 
 @pytest.fixture

@@ -148,6 +148,8 @@ class _Network(Estimator):
             if continues:
                 if model != self.fits_[0].model:
                     raise ValueError("the layers and the activation cannot change on a warm start")
+                if self.n_networks > len(self.fits_) == 1:
+                    raise ValueError("n_networks cannot grow on a warm start")
                 more: Any = {
                     "epochs": recipe.epochs,
                     "recipe": continued(recipe, self._first.recipe),

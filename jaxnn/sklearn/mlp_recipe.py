@@ -85,7 +85,7 @@ def _stop(settings: Any, model: MLP, data: Data, full_batch: bool) -> StopRule |
     if settings.early_stopping and model.output == "linear":
         # A gain in R², as one in the loss. Outputs that are scaled apart each count as 1.
         variances = np.atleast_1d(np.var(data.y, axis=0))
-        are_apart = len(variances) > 1 and settings.scale and not settings.alpha
+        are_apart = len(variances) > 1 and settings.scale
         tolerance *= (len(variances) if are_apart else variances.sum()) / 2
     # scikit-learn stops once the count of epochs without a gain has passed this.
     return Patience(checks.count("n_iter_no_change", settings.n_iter_no_change) + 1, tolerance)

@@ -16,7 +16,11 @@ MAX_CATEGORIES = 1000
 MAX_ENCODED_VALUES = 1_000_000_000
 _MOST_NUMERIC_CLASSES = 10
 _FEWEST_COUNTED_ROWS = 20  # In a shorter table, a measurement may well run 1, 2, 3.
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_MOST_SMALL_MEASURE = 150  # Ages and temperatures run in steps of one, but not from the start.
+_MONTH = (
+    "(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
+    "|oct(ober)?|nov(ember)?|dec(ember)?)"
+)
 _DATE = (
     r"(?i)(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{4}-\d\d$|\d{1,2}:\d\d"
     rf"|(\d{{1,2}}[- ])?{_MONTH}\.?[- ]\d)"
@@ -24,7 +28,7 @@ _DATE = (
 _CALENDAR_NUMBER = re.compile(r"((1[5-9]|20)\d\d|2100)((0[1-9]|1[0-2])([0-3]\d)?)?")  # YYYY[MM[DD]]
 _DRESSED_NUMBER = r"[-+(−]?\s?[$€£¥]?\s?[-−]?\d[\d.,'\s]*[%$€£¥)-]?"
 _NUMBER_WITH_UNIT = r"[<>~]?\s?\d[\d.,]*(\s\D+|[a-z+]*)"
-_ZERO_FRACTION = re.compile(r"^([-+]?\d+)[.,]0*$")
+_ZERO_FRACTION = re.compile(r"^([-+]?\d+)[.,]0$")  # Not 250.00, a code, nor 5,000.
 _ROW_NUMBER_NAME = re.compile(r"(?i:(.*[ _.])?(id|index)|row|no\.?|unnamed.*)|.*[a-z]I[dD]")
 
 
@@ -97,7 +101,9 @@ def _has_codes(table: Table, known: pd.Series) -> bool:
     others = labels[~digits]
     if (table.numbers(others) % 1 > 0).any():
         return False
-    if labels[digits].str.match(r"0\d").any():
+    # Padding gives codes one width. A lone padded cell among numbers of other widths is a slip.
+    padded = labels[digits].str.match(r"0\d").sum()
+    if padded > 1 or (padded and labels[digits].str.len().nunique() == 1):
         return True
     quantities = others.str.fullmatch(f"{_DRESSED_NUMBER}|{_NUMBER_WITH_UNIT}")
     lettered = others.str.contains(r"\d") & ~quantities
@@ -117,6 +123,8 @@ def _counts_rows(name: str, numbers: np.ndarray) -> bool:
         return True
     rows, low, high = len(numbers), int(in_order[0]), int(in_order[-1])
     if rows < _FEWEST_COUNTED_ROWS or low < 0 or steps.min() > 1:
+        return False
+    if low >= 10 and high <= _MOST_SMALL_MEASURE:
         return False
     if all(_CALENDAR_NUMBER.fullmatch(str(end)) for end in (low, high)):
         return False

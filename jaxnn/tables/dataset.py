@@ -166,6 +166,12 @@ def load_dataset(
         )
     if frame.empty:
         raise ValueError(f"{table.source}: column {target!r} has no values")
+    if table.has_header and len(frame.columns) > 1 and frame.select_dtypes("number").empty:
+        repeats = frame.eq(frame.columns).all(axis=1)
+        if repeats.any():
+            raise ValueError(
+                f"{table.source}, line {repeats.idxmax()}: the header again; remove it"
+            )
     y, classes = _targets(table, frame[target], task)
     train, test = np.arange(len(y)), None
     if holdout:

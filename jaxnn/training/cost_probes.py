@@ -12,7 +12,7 @@ from jaxnn.models import Layer, LinearRegression, Model, Params
 from jaxnn.training.precision import precision
 from jaxnn.training.scaling import Scaling
 
-_ROWS = 8
+_ROWS = 64
 
 
 def splits_into_rows(model: Model, cost: CostLike, train: Data, shapes: Params) -> bool:
@@ -21,16 +21,22 @@ def splits_into_rows(model: Model, cost: CostLike, train: Data, shapes: Params) 
     If not, it must see to the weights itself, or it is refused.
     """
     rng, whole = np.random.default_rng(0), as_cost(cost)
-    rows = train.take(np.linspace(0, len(train.x) - 1, _ROWS).astype(int))
-    rows = Data(rng.uniform(0.5, 1.5, rows.x.shape), rows.y.astype(float), rows.h, np.ones(_ROWS))
+    real = train.take(np.linspace(0, len(train.x) - 1, _ROWS).astype(int))
+    real = Data(real.x.astype(float), real.y.astype(float), real.h, np.ones(_ROWS))
+    # The user's own inputs reach any mask that the cost has, and tame ones cannot overflow.
+    tame = replace(real, x=rng.uniform(0.5, 1.5, real.x.shape))
     params = jax.tree.map(lambda leaf: rng.normal(0, 0.5 / leaf.size**0.5, leaf.shape), shapes)
     with precision("float64"):
-        params, rows = jax.device_put((params, rows))
-        together = whole.mean_loss(params, model, rows)
-        if _near(row_by_row(whole, params, model, rows).mean(), together):
+        params, tame, real = jax.device_put((params, tame, real))
+        if all(
+            _near(
+                row_by_row(whole, params, model, rows).mean(), whole.mean_loss(params, model, rows)
+            )
+            for rows in (tame, real)
+        ):
             return True
-        reweighted = replace(rows, weight=jax.device_put(np.linspace(0.1, 1.9, _ROWS)))
-        if not _near(whole.mean_loss(params, model, reweighted), together):
+        reweighted = replace(tame, weight=jax.device_put(np.linspace(0.1, 1.9, _ROWS)))
+        if not _near(*(whole.mean_loss(params, model, rows) for rows in (tame, reweighted))):
             return False
     raise ValueError(
         "cost is not a mean over rows and does not read data.weight, so the rows cannot be "

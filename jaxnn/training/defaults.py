@@ -20,7 +20,7 @@ from jaxnn.training.validation import Validation
 from jaxnn.training.whitening import SMALL_TABLE
 
 ONE_BATCH = 64
-"""Up to this many rows, a network trains on all of them, as one batch."""
+"""Up to this many rows, a network trains on one batch."""
 _AMPLE_STEPS = 8000  # A large table gets fewer epochs.
 _ENOUGH_TO_SPARE = 2000
 
@@ -66,7 +66,7 @@ def network_recipe(
     is_ours = isinstance(model, Network)
     n_rows = len(data.x) if data.weight is None else np.count_nonzero(data.weight)
     habits = _habits(model, data)
-    is_tuned = may_hold_out and is_ours and n_rows > ONE_BATCH
+    is_tuned = may_hold_out and is_ours and n_rows > habits.few_rows
     held_out = habits.held_out if is_tuned else 0.0
     n_held = round(held_out * n_rows)
     n_train = len(data.x) - n_held
@@ -130,6 +130,7 @@ class _Habits(NamedTuple):
     penalties: tuple[float, float] = (0.0, 0.0)  # As an l2, at the run's start and at its end.
     decay: float = 0.0
     held_out: float = 0.1
+    few_rows: int = ONE_BATCH  # Up to this many, none is held out.
     doubt: float = 0.0  # `Validation.margin`, for one held-out row.
 
 
@@ -155,6 +156,7 @@ def _habits(model: Model, data: Data) -> _Habits:
             # Under the whole penalty the run ends well, and a few rows tell whether it did not.
             held_out=np.clip((110 - 70 * room) / len(data.x), 0.07 - 0.04 * room, 0.15).item(),
             doubt=1.2 * room,
+            few_rows=32,  # Such long steps would follow the noise of a larger table.
         )
     # Labels are noisy from the first step, so here the penalty falls. Few inputs leave little room
     # to fit noise, and each further layer or output spreads the gradient more thinly: a strong

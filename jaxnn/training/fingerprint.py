@@ -43,7 +43,7 @@ def _condensed(field: np.ndarray, is_x: bool) -> Any:
 
     def fill(rows: slice) -> None:
         require_finite("x", field[rows], rows.start)
-        chunk = field[rows].astype(kind, copy=False)
+        chunk: Any = field[rows].astype(kind, copy=False)
         np.einsum("ij,j->i", chunk.view(words), factors, out=sums[rows])
         signs[rows.start] = np.packbits(chunk < 0)
 

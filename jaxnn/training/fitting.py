@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxnn import checks
-from jaxnn.costs import CostLike, as_cost
+from jaxnn.costs import CostLike, CrossEntropy, as_cost
 from jaxnn.data import Data
 from jaxnn.models import Linear, Model, Params
 from jaxnn.ownership import is_stock
@@ -18,6 +18,7 @@ from jaxnn.training.checking import search_keeps_gradient
 from jaxnn.training.driver import Outcome, Start
 from jaxnn.training.finishing import finished
 from jaxnn.training.identity import identified
+from jaxnn.training.newton import ample_steps
 from jaxnn.training.precision import default_device, precision
 from jaxnn.training.program import State
 from jaxnn.training.progress import ProgressBar
@@ -28,6 +29,7 @@ from jaxnn.training.status import RUNNING, ConvergenceWarning, Diverged, Interru
 from jaxnn.training.task import Task, count_params, prepare
 
 _STARTS: dict[Any, Start] = {}
+_EXAMINED = (Status.converged, Status.separable, Status.stalled)
 
 
 def fit(
@@ -110,6 +112,14 @@ def resume(
         raise ValueError(
             f"the recipe's {fit.steps} steps are done; pass steps= or epochs= for more"
         )
+    if (
+        same_problem
+        and before.promises_optimum
+        and type(cost) is CrossEntropy
+        and fit.status in _EXAMINED
+    ):
+        # The host may have gone on from where the descent stands. A short run must not undo that.
+        total = max(total, fit.steps + ample_steps(count_params(task.shapes)))
     checks.count("the number of steps", total, least=0, most=checks.INT32_MAX // 2)
     if not same_problem and before.scaling is not None and isinstance(before.model, Linear):
         # Whitening is particular to the rows, and drops the directions in which they were flat.

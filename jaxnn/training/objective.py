@@ -55,7 +55,10 @@ class Objective:
         penalty = self.penalty(params)
         if not self.program.as_sklearn:
             return loss_sum / n_real + penalty, loss_sum
-        return loss_sum / n_real + penalty, self._booked(params, batch, loss_sum) + n_real * penalty
+        booked = penalty
+        if self.program.uneven_targets:
+            booked = replace(self, as_given=True).penalty(params)
+        return loss_sum / n_real + penalty, self._booked(params, batch, loss_sum) + n_real * booked
 
     def penalty(self, params: Params) -> jax.Array:
         cost, problem = self._cost, self.problem
@@ -66,7 +69,17 @@ class Objective:
         model = self.program.model
         if self.program.as_sklearn and problem.scaling is not None and absorbs_scaling(model):
             converted = problem.scaling.to_user(model, params)
-            return cost.penalty(converted, problem.total_weight) / problem.cost_unit
+            unit = problem.cost_unit
+            if self.program.uneven_targets and not self.as_given:
+                # Each output's own weights are balanced as its loss is.
+                unit = problem.output_units.max()
+                factors = jnp.sqrt(unit / problem.output_units)[:, None]
+                converted = model.map_ends(  # type: ignore[attr-defined]
+                    converted,
+                    lambda same: same,
+                    lambda last: last._replace(weight=last.weight * factors),
+                )
+            return cost.penalty(converted, problem.total_weight) / unit
         if problem.x_map is not None:
             # In tiny units a square overflows, and 0 × inf is NaN.
             weight = times_map(params.weight, problem.x_map)

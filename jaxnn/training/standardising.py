@@ -39,9 +39,8 @@ def choose_scaling(
     if least_squares or (recipe.scale == "all" and has_units):
         y_shift = column_means(train.y, share) if centred else y_shift
         spread = column_spreads(train.y, y_shift, share)
-        # One common scale keeps the cost the user's own. A regression loses nothing by it, as it
-        # solves each output apart, and a penalty in the user's units needs it.
-        if is_linear or (recipe.conventions == "sklearn" and as_cost(cost).l2):
+        # A regression solves each output apart, so one common scale keeps its cost meaningful.
+        if is_linear:
             spread = np.full(n_outputs, spread.max())
         y_scale = np.where(spread > 0, spread, 1.0)
 

@@ -40,9 +40,12 @@ def whitening(
     the smallest coefficients. `keep_flat` appends them, for a cost that may care about them.
     """
     ridge = np.broadcast_to(ridge, x.shape[1:])
-    if x.shape[1] < len(x) and (quick := _by_cholesky(x, shift, share, ridge)) is not None:
-        return quick
-    return _by_qr(x, shift, share, ridge, keep_flat)
+    found = _by_cholesky(x, shift, share, ridge) if x.shape[1] < len(x) else None
+    found = found or _by_qr(x, shift, share, ridge, keep_flat)
+    if keep_flat and len(constant := np.flatnonzero(~found.matrix.any(axis=1))):
+        own = np.arange(x.shape[1])[:, None] == constant
+        return found._replace(matrix=np.concatenate([found.matrix, own], axis=1))
+    return found
 
 
 def _by_cholesky(

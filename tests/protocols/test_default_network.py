@@ -49,6 +49,12 @@ def test_clean_smooth_functions_to_a_twentieth_of_their_spread(name):
     assert root_mean_squared_error(truth, fit.predict(new)) < 0.05 * truth.std()
 
 
+def test_a_small_noisy_table_is_not_followed():
+    x = RNG(0).normal(size=(2060, 5))
+    y = x[:, 0] + RNG(1).normal(size=2060)
+    assert r2_score(y[60:], jn.fit(jn.MLP(), jn.Data(x[:60], y[:60])).predict(x[60:])) > 0.2
+
+
 def test_a_few_rows_are_all_trained_on():
     xor = jn.datasets.boolean("xor")
     fit = jn.fit(jn.MLP(output="sigmoid"), xor)
@@ -115,7 +121,7 @@ def test_outliers_cost_the_other_rows_next_to_nothing(rows, value):
 
 
 def test_the_cost_is_that_of_the_rows_as_given():
-    x = RNG(0).normal(size=(60, 2))
+    x = RNG(0).normal(size=(30, 2))
     y = x * [1e3, 1e-2]
     x[0, 0] = 9999
     fit = jn.fit(jn.MLP((8,)), jn.Data(x, y))

@@ -187,3 +187,8 @@ def test_labels_of_numpys_string_type_save_and_load(tmp_path):
     labels = LABELS.astype(np.dtypes.StringDType())
     ours.LogisticRegression().fit(X, labels).save(tmp_path / "model")
     assert set(ours.load(tmp_path / "model").predict(X)) == {"a", "b", "c"}
+
+
+def test_alpha_leaves_a_small_target_its_fit():
+    fitted = ours.MLPRegressor(alpha=1e-4, max_iter=200, random_state=0).fit(X, TWO)
+    assert np.std(fitted.predict(X)[:, 1] - TWO[:, 1]) < 0.2

@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from jaxnn.tables.columns import _meaning
+
 ROWS = 120
 COUNT = np.arange(ROWS)
 NOISE = np.random.default_rng(0).normal(size=ROWS).round(3)
@@ -115,3 +117,7 @@ def test_ticket_numbers_are_left_out_as_an_identifier(load):
 def test_amounts_with_stray_text_are_not_taken_for_an_identifier(load, strays):
     with pytest.raises(ValueError, match=f"line 2: .*{strays[0]}.*--ignore"):
         load(table(amount=[*strays, *COUNT**2]), "y")
+
+
+def test_labels_that_only_look_alike_stay_apart():
+    assert len({_meaning(each) for each in ("5", "5,000", "5.000", "5.00")}) == 4

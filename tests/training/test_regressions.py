@@ -142,7 +142,7 @@ def with_filler(value, columns=(0,)):
 def test_a_far_value_does_not_stall_a_logistic_regression(value, columns):
     others, data = with_filler(value, columns)
     runs = jn.fit_many(LOGISTIC, data, seeds=range(2))
-    for fit in (jn.fit(LOGISTIC, data), runs[1]):
+    for fit in (jn.fit(LOGISTIC, data), runs[1], jn.resume(runs[0], data, steps=1)):
         assert fit.status == "converged"
         assert_close(fit.params, jn.fit(LOGISTIC, others).params, atol=1e-7)
         assert fit.cost == pytest.approx(cost_of(fit, data))

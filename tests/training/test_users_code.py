@@ -200,8 +200,8 @@ def test_a_subclass_with_its_own_equation_gets_raw_inputs(tmp_path):
 
 
 def test_an_estimator_hands_its_cost_the_users_units():
-    fitted = MLPRegressor((4,), cost=Quantile(0.9), random_state=0).fit(RAW.x[:60], RAW.y[:60])
-    errors = RAW.y[:60] - fitted.predict(RAW.x[:60])
+    fitted = MLPRegressor((4,), cost=Quantile(0.9), random_state=0).fit(RAW.x[:30], RAW.y[:30])
+    errors = RAW.y[:30] - fitted.predict(RAW.x[:30])
     assert fitted.fits_[0].cost == pytest.approx(float(pinball(errors, 0.9).mean()), rel=1e-5)
     assert (errors < 0).mean() == pytest.approx(0.9, abs=0.06)
 
@@ -228,6 +228,17 @@ def test_weights_hold_for_a_mean_over_rows_and_are_refused_otherwise():
     assert squares.params.bias[0] == pytest.approx(2.5)
     with pytest.raises(ValueError, match="not a mean over rows"):
         jn.fit(LINEAR, data, rmse)
+
+
+def test_what_cannot_be_shared_among_rows_or_batches_is_refused():
+    def of_a_group(params, model, data):
+        within = data.x[:, :1] > 2000
+        return (within * (model.apply(params, data.x) - data.y) ** 2).sum() / (within.sum() + 1)
+
+    with pytest.raises(ValueError, match="not a mean over rows"):
+        jn.fit(LINEAR, replace(RAW, weight=np.ones(200)), of_a_group)
+    with pytest.raises(ValueError, match="overrides __call__"):
+        jn.fit(LINEAR, RAW, Pulled(l2=1))
 
 
 def test_a_costs_own_fields_come_before_l2():
