@@ -89,7 +89,8 @@ def test_alpha_leaves_out_the_held_out_rows():
 @pytest.mark.parametrize(("tol", "n_iter_no_change"), [(3000, 3), (1e9, 1)])
 def test_tol_and_n_iter_no_change(batch_size, tol, n_iter_no_change):
     stop = {"tol": tol, "n_iter_no_change": n_iter_no_change, "max_iter": 3000}
-    both = pair("MLPRegressor", Z, Y, batch_size=batch_size, learning_rate_init=1e-4, **stop)
+    # At a higher rate the descent is chaotic, and rounding alone parts the two.
+    both = pair("MLPRegressor", Z, Y, batch_size=batch_size, learning_rate_init=1e-5, **stop)
     assert both[0].n_iter_ == both[1].n_iter_ < 3000
 
 
