@@ -23,6 +23,7 @@ ONE_BATCH = 64
 """Up to this many rows, a network trains on one batch."""
 _AMPLE_STEPS = 8000  # A large table gets fewer epochs.
 _ENOUGH_TO_SPARE = 2000
+_AMPLE_HELD_OUT = 2000  # Further rows do more good in training.
 
 
 def default_recipe(model: Model, data: Data) -> Recipe:
@@ -67,7 +68,7 @@ def network_recipe(
     n_rows = len(data.x) if data.weight is None else np.count_nonzero(data.weight)
     habits = _habits(model, data)
     is_tuned = may_hold_out and is_ours and n_rows > habits.few_rows
-    held_out = habits.held_out if is_tuned else 0.0
+    held_out = min(habits.held_out, _AMPLE_HELD_OUT / n_rows) if is_tuned else 0.0
     n_held = round(held_out * n_rows)
     n_train = len(data.x) - n_held
 
@@ -166,7 +167,7 @@ def _habits(model: Model, data: Data) -> _Habits:
     # Part of a small table is too little evidence to beat a fair penalty on all of its rows.
     goes_by_prior = depth == 1 and n_inputs >= 4 and len(data.x) < _ENOUGH_TO_SPARE
     return _Habits(
-        rate=0.016 * min(width**-0.5, 2) / depth,
+        rate=0.016 * min(width**-0.5, 2) * min(100 / n_inputs, 1) ** 0.5 / depth,
         epochs=50,
         least_steps=2000 if len(data.x) <= ONE_BATCH else round(2000 - 1400 * room**0.5),
         penalties=(10 * pull, (2 if goes_by_prior else 0.3) * pull),

@@ -53,7 +53,5 @@ def _condensed(field: np.ndarray, is_x: bool) -> Any:
 
 @lru_cache(maxsize=16)
 def _factors(count: int, words: np.dtype) -> np.ndarray:
-    """Odd, so that no change in one value is lost. Round numbers meet only the last 12 bits."""
-    high = np.random.PCG64(0).random_raw(count) << 12  # NumPy keeps this stream for good.
-    low = np.arange(1, 2 * count, 2, dtype=np.uint64) * 1237 % 4096
-    return (high | low).astype(words)
+    """Odd, so that no change in one value is lost. NumPy keeps this stream for good."""
+    return np.random.PCG64(0).random_raw(count).astype(words) | 1
