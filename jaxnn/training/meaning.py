@@ -13,6 +13,8 @@ from typing import Any
 import jax
 import numpy as np
 
+_FIRST_ARRAYS: dict[str, list[np.ndarray]] = {}
+
 
 @dataclass(frozen=True)
 class Keyed:
@@ -27,11 +29,23 @@ def meaning_of(function: Callable[..., Any], *arguments: Any) -> str:
     # A new function each time, since JAX keeps the trace of one that it has seen.
     program = jax.make_jaxpr(lambda *traced: function(*traced))(*arguments)
     digest = hashlib.sha256(str(program).encode())
+    arrays = []
     for constant in _constants(program):  # The text leaves out their values.
         if jax.dtypes.issubdtype(jax.typeof(constant).dtype, jax.dtypes.prng_key):
             constant = jax.random.key_data(constant)
-        digest.update(np.asarray(constant).tobytes())
+        arrays.append(np.asarray(constant))
+        digest.update(arrays[-1].tobytes())
+    _drop_if_overwritten(digest.hexdigest(), arrays)
     return digest.hexdigest()
+
+
+def _drop_if_overwritten(meaning: str, arrays: list[np.ndarray]) -> None:
+    """A compiled program may read the user's arrays in place, and they may have changed since."""
+    first = _FIRST_ARRAYS.setdefault(meaning, arrays)
+    if any(then.tobytes() != now.tobytes() for then, now in zip(first, arrays, strict=True)):
+        jax.clear_caches()
+        _FIRST_ARRAYS.clear()
+        _FIRST_ARRAYS[meaning] = arrays
 
 
 def _constants(node: Any) -> Iterator[Any]:
