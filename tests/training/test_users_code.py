@@ -11,6 +11,7 @@ import pytest
 import jaxnn as jn
 from jaxnn.sklearn import MLPRegressor
 from jaxnn.testing import assert_close
+from jaxnn.training.chunks import aligned_empty
 from tests.helpers import IRIS, LINE, adam, assert_same, cost_of, python, sgd
 
 LINEAR = jn.LinearRegression()
@@ -50,7 +51,8 @@ def test_an_attribute_counts_as_it_is_now(compilations):
 
 
 def test_a_closed_over_array_counts_as_it_is_now():
-    taus = np.full((200, 1), 0.1)
+    taus = aligned_empty((200, 1), float)  # XLA reads such an array in place.
+    taus[:] = 0.1
 
     def cost(params, model, data):
         return pinball(data.y - model.apply(params, data.x), taus).mean()
