@@ -43,25 +43,40 @@ def column_spreads(table: np.ndarray, shift: np.ndarray, share: np.ndarray) -> n
 
 
 def most_rounding(table: np.ndarray, shift: np.ndarray, spread: Any = 0.0) -> np.ndarray:
-    """How far a column's values may be from the truth, if a few operations made them."""
-    is_coarse = table.dtype.kind == "f" and table.dtype.itemsize < 8
-    relative = 2 * float(np.finfo(table.dtype).eps) if is_coarse else 8 * EPSILON
-    return relative * np.hypot(shift, spread)
+    """A bound on `rounding` that needs no pass over the rows."""
+    coarsest: Any = np.float16 if table.dtype == np.float16 else np.float32
+    return 2 * float(np.finfo(coarsest).eps) * np.hypot(shift, spread)
 
 
-def rounding(table: np.ndarray, shift: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    """`most_rounding`, but less where it matters and the values are whole, and so exact."""
-    noise, size = most_rounding(table, shift, spread), np.hypot(shift, spread)
-    for column in np.flatnonzero((noise > 1e-7 * spread) & (spread > 0) & (size < 2**53)):
-        if (table[:, column] % 1 == 0).all():
-            noise[column] = EPSILON * size[column]
-    return noise
+def rounding(table: np.ndarray, shift: np.ndarray, spread: Any = 0.0) -> np.ndarray:
+    """How far each column's values may be from the truth, if a few operations made them.
+
+    It goes by the values, since a float32 column loses its type beside a wider one.
+    """
+    size = np.hypot(shift, spread)
+    fits_single, fills_single, is_whole = np.array([[True], [False], [True]]).repeat(len(size), 1)
+    for rows in row_chunks(table):
+        with np.errstate(over="ignore"):
+            single = table[rows].astype(np.float32)
+        fits_single &= (single == table[rows]).all(axis=0)
+        is_exact = (single == np.rint(single)) & (np.abs(single) <= 2**24)
+        fills_single |= (((single.view(np.uint32) & 0b111) > 0) & ~is_exact).any(axis=0)
+        is_whole &= (table[rows] == np.rint(table[rows])).all(axis=0)
+    if table.dtype.kind == "f" and table.dtype.itemsize < 8:
+        fills_single |= ~is_whole
+    noise = np.where(is_whole & (size < 2**53), 1, 8) * EPSILON * size
+    is_coarse = fits_single & fills_single & (table.dtype.kind == "f")
+    return np.where(is_coarse, most_rounding(table, shift, spread), noise)
 
 
 def real_spreads(table: np.ndarray, shift: np.ndarray, share: np.ndarray) -> np.ndarray:
     """`column_spreads`, with 0 for a column that is constant but for rounding."""
     spread = column_spreads(table, shift, share)
-    return np.where(spread > rounding(table, shift, spread), spread, 0.0)
+    if len(
+        narrow := np.flatnonzero((spread > 0) & (spread <= most_rounding(table, shift, spread)))
+    ):
+        spread[narrow] *= spread[narrow] > rounding(table[:, narrow], shift[narrow], spread[narrow])
+    return spread
 
 
 def with_ranges_of_flags(spread: np.ndarray, mean: np.ndarray, extremes: np.ndarray) -> np.ndarray:
@@ -82,10 +97,13 @@ def usual_values(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     Far values move neither. The distance is infinite where the sample has only one value.
     """
-    sample = np.sort(table[:: -(-len(table) // _SAMPLE_ROWS)].astype(np.float64), axis=0)
-    median = sample[len(sample) // 2]
+    sample = np.sort(table[:: -(-len(table) // _SAMPLE_ROWS)], axis=0)
+    median = sample[len(sample) // 2].astype(np.float64)
     distances = np.abs(sample - median)
-    distances[distances <= most_rounding(table, median)] = np.inf
+    noise = most_rounding(sample, median)
+    if ((distances > 0) & (distances <= noise)).any():
+        noise = rounding(sample, median)
+    distances[distances <= noise] = np.inf
     distances.sort(axis=0)
     middle = np.maximum(np.isfinite(distances).sum(axis=0) - 1, 0) // 2
     return median, distances[middle, np.arange(table.shape[1])]

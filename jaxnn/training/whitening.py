@@ -90,7 +90,10 @@ def _by_cholesky(
     largest = np.abs(inverse).max(axis=0, initial=0)
     if largest.max(initial=0) > (1e2 if x.size < SMALL_TABLE else 1e4):
         return None
-    if (most_rounding(x, shift, spread)[varies] * factor * largest > 1e-2).any():
+    allowed = np.full(n_inputs, np.inf)
+    allowed[varies] = 1e-2 / (factor * largest)
+    at = np.flatnonzero(most_rounding(x, shift, spread) > allowed)
+    if len(at) and (rounding(x[:, at], shift[at], spread[at]) > allowed[at]).any():
         return None
     matrix = np.zeros((n_inputs, len(factor)))
     matrix[varies] = inverse.T * factor[:, None]

@@ -129,6 +129,27 @@ def test_float32_shares_total_a_constant():
     assert jn.fit(LINEAR, jn.Data(x, RNG(1).normal(size=90))).params.weight[0, 1] == 0
 
 
+@pytest.mark.parametrize("size", [1, 1e9], ids=["fractions", "past whole numbers"])
+@pytest.mark.parametrize("model", [LINEAR, LOGISTIC], ids=["linear", "logistic"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_float32_total_adds_nothing_whatever_the_tables_type(dtype, model, size):
+    a, b = (RNG(0).normal(5, 1, (2, 300)) * size).astype(np.float32)
+    count = RNG(1).integers(9, size=300)
+    y = (a - b) / size + RNG(2).normal(size=300) > 0
+    with_total, without = (
+        jn.fit(model, jn.Data(np.column_stack(columns).astype(dtype), y))
+        for columns in ([a, b, count, a + b], [a, b, count])
+    )
+    assert with_total.cost == pytest.approx(without.cost, rel=1e-5)
+    assert abs(with_total.params.weight[0, [0, 1, 3]]).max() * size < 3
+
+
+def test_short_fractions_and_whole_numbers_are_exact_beside_an_offset():
+    steps = np.arange(40) % 3
+    for column in (2**16 + steps / 16, (2**24 - 4 + steps).astype(np.float32)):
+        assert jn.fit(LINEAR, jn.Data(column, steps)).cost < 1e-12
+
+
 def with_filler(value, columns=(0,)):
     """Rows, and the same with a far value in one that is then sure to be right."""
     x, y = OVERLAPPING.x.copy(), OVERLAPPING.y

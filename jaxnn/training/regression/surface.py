@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxnn.models import Layer
-from jaxnn.training.column_stats import EPSILON, column_means, most_rounding, usual_values
+from jaxnn.training.column_stats import EPSILON, column_means, rounding, usual_values
 from jaxnn.training.regression.hessian import (
     cholesky_pivots,
     full_hessian,
@@ -50,6 +50,10 @@ class Surface:
     @cached_property
     def usual(self) -> np.ndarray:
         return usual_values(self.x)[1]
+
+    @cached_property
+    def noise(self) -> np.ndarray:
+        return rounding(self.x, self.centre)
 
     def logits(self, layer: Layer) -> np.ndarray:
         return layer.weight @ self.centred.T + layer.bias[:, None]
@@ -106,7 +110,7 @@ class Surface:
         left, sizes = np.abs(after @ self.centred + penalty), np.abs(pulls)
         allowed = 1e-3 * (sizes @ np.abs(self.centred) + np.abs(penalty))
         allowed += 1e-7 * np.hypot(self.usual, np.sqrt(self.ridge))  # Too little to gain by.
-        allowed += sizes.sum() * most_rounding(self.x, self.centre)
+        allowed += sizes.sum() * self.noise
         return bool((left <= allowed).all())
 
     def rounding_of_cost(self, layer: Layer, terms: Terms) -> float:
