@@ -46,8 +46,9 @@ def recipe_for(model: Model, data: Data) -> Recipe:
 
 @lru_cache(maxsize=64)  # Checking its settings takes a twentieth of a small fit.
 def _regression_recipe(curvature: float, tolerance: float, after: int) -> Recipe:
-    stop = GradientNorm(tolerance, after)
-    return Recipe(Optimizer(newton, curvature=curvature), steps=10_000, stop=stop, scale=True)
+    optimizer, stop = Optimizer(newton, curvature=curvature), GradientNorm(tolerance, after)
+    # Validation that a user adds then scores the optimum, and does not pick a point on the way.
+    return Recipe(optimizer, steps=10_000, stop=stop, keep="last", scale=True)
 
 
 def network_recipe(

@@ -67,7 +67,7 @@ def recipe_for(model: Model, data: Data) -> Recipe:
     """The default recipe."""
     recipe = defaults.recipe_for(model, data)
     if isinstance(model, Linear):
-        return recipe
+        return replace(recipe, keep=None)
     n_rows, n_inputs = data.x.shape
     rate, epochs, least, penalty, decay = 0.02, 50, 2000, 0.0, 0.0
     if isinstance(model, MLP) and model.activation != "sigmoid":

@@ -100,7 +100,7 @@ def test_one_bad_member_spoils_nothing():
 
 def test_folds_equal_fits_on_their_rows_and_score_the_rest():
     model, cost, folds = jn.LogisticRegression(), jn.CrossEntropy(1), jn.datasets.folds(IRIS, 3)
-    recipe = replace(jn.default_recipe(model, IRIS), validation="zero_weight", keep="last")
+    recipe = replace(jn.default_recipe(model, IRIS), validation="zero_weight")
     member, kept = jn.fit_many(model, folds, cost, recipe)[2, 0], folds[2].weight > 0
     assert_close(member.params, jn.fit(model, IRIS.take(kept), cost).params, atol=1e-6)
     chances = member.predict(IRIS.x)[np.arange(150), IRIS.y]

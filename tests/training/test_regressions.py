@@ -1,5 +1,7 @@
 """The default recipe reaches the optimum, whatever the units."""
 
+from dataclasses import replace
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -148,6 +150,14 @@ def test_short_fractions_and_whole_numbers_are_exact_beside_an_offset():
     steps = np.arange(40) % 3
     for column in (2**16 + steps / 16, (2**24 - 4 + steps).astype(np.float32)):
         assert jn.fit(LINEAR, jn.Data(column, steps)).cost < 1e-12
+
+
+def test_validation_added_to_the_default_recipe_scores_the_optimum():
+    x, y = RNG(0).normal(size=(60, 20)), RNG(1).normal(size=60)  # Zeros would score better.
+    data, held = jn.Data(x[:40], y[:40]), jn.Data(x[40:], y[40:])
+    fit = jn.fit(LINEAR, data, recipe=replace(jn.default_recipe(LINEAR, data), validation=held))
+    assert fit.status == "converged"
+    assert_close(fit.params, jn.fit(LINEAR, data).params)
 
 
 def with_filler(value, columns=(0,)):
