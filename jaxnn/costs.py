@@ -15,7 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn import checks
+from jaxnn import require
 from jaxnn.data import Data, as_columns
 from jaxnn.models import Model, Params, output_kind, outputs_of
 from jaxnn.ownership import overrides
@@ -53,9 +53,9 @@ class Cost:
         if isinstance(self.l2, jax.core.Tracer):
             return
         if np.ndim(self.l2) == 1:
-            checks.settle(self, l2=tuple(checks.number("each l2", each) for each in self.l2))
+            require.settle(self, l2=tuple(require.number("each l2", each) for each in self.l2))
         else:
-            checks.settle(self, l2=checks.number("l2", self.l2))
+            require.settle(self, l2=require.number("l2", self.l2))
 
     def loss(self, outputs: jax.Array, targets: jax.Array) -> jax.Array:
         """The loss of each entry of `outputs`, `(rows, outputs)`. Each row's are summed."""
@@ -127,7 +127,7 @@ class CrossEntropy(Cost):
         logits = outputs_of(model, params, data.x, data.h, "logits")
         categorical = output_kind(model, logits.shape[1]) == "softmax"
         if overrides(self, "loss"):
-            informed = checks.with_fields(self, _categorical=categorical)
+            informed = require.with_fields(self, _categorical=categorical)
             return Cost.row_losses(informed, params, model, data)
         targets = targets_like(logits, data.y, model)
         if categorical:

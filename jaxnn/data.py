@@ -1,4 +1,4 @@
-"""Rows to learn from, and the checks that they pass once before anything is compiled."""
+"""Rows to learn from, and what is required of them once before anything is compiled."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxnn import checks
+from jaxnn import require
 
 
 @jax.tree_util.register_dataclass
@@ -111,7 +111,7 @@ def require_finite(name: str, array: np.ndarray, first_row: int = 0) -> None:
         raise ValueError(f"{name} must be finite, got {value} at {place}")
 
 
-def checked_table(name: str, values: Any, finite: bool = True) -> np.ndarray:
+def as_table(name: str, values: Any, finite: bool = True) -> np.ndarray:
     """A `(rows, columns)` array, checked to be `finite` unless the caller sees to that."""
     if values is None:
         raise ValueError(f"{name} must be an array of numbers, got None")
@@ -126,7 +126,7 @@ def checked_table(name: str, values: Any, finite: bool = True) -> np.ndarray:
     return array
 
 
-def checked_per_row(name: str, values: Any, rows: int) -> np.ndarray | None:
+def as_per_row(name: str, values: Any, rows: int) -> np.ndarray | None:
     """A finite `(rows,)` array, from a flat array, a column, or one value for all rows."""
     if values is None:
         return None
@@ -141,21 +141,21 @@ def checked_per_row(name: str, values: Any, rows: int) -> np.ndarray | None:
     return array
 
 
-def checked(data: Data, name: str = "", finite_x: bool = True) -> Data:
+def as_arrays(data: Data, name: str = "", finite_x: bool = True) -> Data:
     """`data` as finite NumPy arrays: `x` and `y` with two axes, `h` and `weight` with one.
 
     Without `finite_x`, the caller sees to that as it reads `x`.
     """
-    checks.instance(name or "data", data, Data)
+    require.instance(name or "data", data, Data)
     of = f"{name} " if name else ""
-    x, y = checked_table(f"{of}x", data.x, finite_x), checked_table(f"{of}y", data.y)
+    x, y = as_table(f"{of}x", data.x, finite_x), as_table(f"{of}y", data.y)
     if len(x) == 0:
         raise ValueError(f"{of}x has no rows: its shape is {x.shape}")
     if len(y) != len(x):
         raise ValueError(f"{of}x has {len(x)} rows but {of}y has {len(y)}")
     if y.shape[1] == 0:
         raise ValueError(f"{of}y has no columns: its shape is {y.shape}")
-    weight = checked_per_row(f"{of}weight", data.weight, len(x))
+    weight = as_per_row(f"{of}weight", data.weight, len(x))
     if weight is not None:
         if weight.min() < 0:
             raise ValueError(
@@ -163,4 +163,4 @@ def checked(data: Data, name: str = "", finite_x: bool = True) -> Data:
             )
         if not weight.any():
             raise ValueError(f"{of}weight is zero for every row")
-    return Data(x, y, checked_per_row(f"{of}h", data.h, len(x)), weight)
+    return Data(x, y, as_per_row(f"{of}h", data.h, len(x)), weight)

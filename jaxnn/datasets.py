@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxnn import checks
-from jaxnn.data import Data, as_numbers, checked_per_row
+from jaxnn import require
+from jaxnn.data import Data, as_numbers, as_per_row
 
 BOOLEAN_FUNCTIONS = (
     *("false", "and", "x_and_not_y", "x", "y_and_not_x", "y", "xor", "or"),
@@ -19,9 +19,9 @@ MAX_ROW_WEIGHTS = 250_000_000  # 2 GB.
 def boolean(function: str | int) -> Data:
     """The four rows of a two-input Boolean function, given by name or number."""
     if isinstance(function, str):
-        checks.choice("function", function.lower(), BOOLEAN_FUNCTIONS)
+        require.choice("function", function.lower(), BOOLEAN_FUNCTIONS)
         function = BOOLEAN_FUNCTIONS.index(function.lower())
-    number = checks.count("function", function, least=0, most=15)
+    number = require.count("function", function, least=0, most=15)
     x = np.array([[0.0, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]])
     return Data(x, (number >> np.arange(3, -1, -1) & 1).astype(float))
 
@@ -34,7 +34,7 @@ def boolean_pairing(first: str | int, second: str | int) -> Data:
 
 def addition(n_pairs: int = 1000, seed: int = 0) -> Data:
     """Random pairs from [0, 0.5), and their sums."""
-    x = np.random.default_rng(seed).uniform(0, 0.5, (checks.count("n_pairs", n_pairs), 2))
+    x = np.random.default_rng(seed).uniform(0, 0.5, (require.count("n_pairs", n_pairs), 2))
     return Data(x, x.sum(axis=1))
 
 
@@ -63,7 +63,7 @@ def folds(data: Data, k: int = 5, seed: int = 0) -> list[Data]:
     Give them to `fit_many` with `validation="zero_weight"` for k-fold validation.
     """
     rows = len(data.x)
-    k = checks.count("k", k, least=2, most=rows)
+    k = require.count("k", k, least=2, most=rows)
     _require_room("k", k, rows)
     fold = np.random.default_rng(seed).permutation(rows) % k
     return [_reweighted(data, fold != held) for held in range(k)]
@@ -72,7 +72,7 @@ def folds(data: Data, k: int = 5, seed: int = 0) -> list[Data]:
 def bootstrap(data: Data, n: int = 200, seed: int = 0) -> list[Data]:
     """`n` resamples of `data` with replacement, as row weights. `x` is not copied."""
     rng, rows = np.random.default_rng(seed), len(data.x)
-    n = checks.count("n", n, most=MAX_RESAMPLES)
+    n = require.count("n", n, most=MAX_RESAMPLES)
     _require_room("n", n, rows)
     draws = (rng.integers(rows, size=rows) for _ in range(n))
     return [_reweighted(data, np.bincount(drawn, minlength=rows)) for drawn in draws]
@@ -87,5 +87,5 @@ def _require_room(name: str, views: int, rows: int) -> None:
 
 
 def _reweighted(data: Data, factor: np.ndarray) -> Data:
-    weight = checked_per_row("weight", data.weight, len(factor))
+    weight = as_per_row("weight", data.weight, len(factor))
     return Data(data.x, data.y, data.h, factor * (1.0 if weight is None else weight))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxnn.data import as_columns, as_numbers, checked_per_row
+from jaxnn.data import as_columns, as_numbers, as_per_row
 
 
 def mse(actual: Any, predicted: Any, weight: Any = None) -> float:
@@ -12,7 +12,7 @@ def mse(actual: Any, predicted: Any, weight: Any = None) -> float:
     actual, predicted = _table("actual", actual), _table("predicted", predicted)
     _require_same_shape(actual, predicted)
     squares = ((predicted - actual) ** 2).mean(axis=1)
-    return float(np.average(squares, weights=checked_per_row("weight", weight, len(actual))))
+    return float(np.average(squares, weights=as_per_row("weight", weight, len(actual))))
 
 
 def labels(outputs: Any) -> np.ndarray:
@@ -34,7 +34,7 @@ def accuracy(actual: Any, predicted: Any, weight: Any = None) -> float:
     """The share of rows in the right class. Both arguments take any form that `labels` does."""
     actual, predicted = labels(actual), labels(predicted)
     _require_same_shape(actual, predicted)
-    weight = checked_per_row("weight", weight, len(actual))
+    weight = as_per_row("weight", weight, len(actual))
     return float(np.average(actual == predicted, weights=weight))
 
 

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from matplotlib.figure import Figure
 
-from jaxnn import checks
+from jaxnn import require
 from jaxnn.compare.cost_causes import explain_cost
 from jaxnn.compare.gaps import TRAJECTORY_SLACK, best_ratio, moved, relative_gap, step_floor
 from jaxnn.compare.keras_probe import KerasProbe, Term
@@ -18,11 +18,11 @@ from jaxnn.costs import CostLike
 from jaxnn.data import Data
 from jaxnn.models import Model, Params, outputs_of
 from jaxnn.plot import style
+from jaxnn.runtime.precision import precision
 from jaxnn.testing.differences import Difference, worst_difference
 from jaxnn.training.block import assemble
 from jaxnn.training.fitting import fit, resume
 from jaxnn.training.objective import Objective
-from jaxnn.training.precision import precision
 from jaxnn.training.recipe import Recipe
 from jaxnn.training.status import Diverged
 from jaxnn.training.task import Task, param_shapes, prepare
@@ -111,12 +111,12 @@ def compare_steps(
     Keras model is left as it was. For a modulated network it takes the pair `(x, h)`. A cause is
     named only if correcting for it closes the gap.
     """
-    checks.instance("recipe", recipe, Recipe)
+    require.instance("recipe", recipe, Recipe)
     if recipe.scale or recipe.validation is not None:
         raise ValueError("recipe must not scale or hold out rows, since Keras would see other data")
     recipe = replace(recipe, shuffle="none", stop=None, keep="last")
     task = prepare(model, data, cost, recipe, init)
-    checks.count("the recipe's steps", task.total_steps)
+    require.count("the recipe's steps", task.total_steps)
     like = param_shapes(model, task.setup.n_inputs, task.setup.n_outputs)
     with KerasProbe(keras_model, like, getattr(model, "intercept", True)) as keras:
         if init is not None:

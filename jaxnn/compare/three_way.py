@@ -22,14 +22,7 @@ from jaxnn.compare.jobs import Job
 from jaxnn.compare.keras_models import from_keras, import_keras, keras_in_float64, to_keras
 from jaxnn.compare.sklearn_models import from_sklearn
 from jaxnn.costs import default_cost
-from jaxnn.models import (
-    Layer,
-    Linear,
-    LinearRegression,
-    LogisticRegression,
-    Params,
-    output_kind,
-)
+from jaxnn.models import Layer, Linear, LinearRegression, LogisticRegression, Params, output_kind
 from jaxnn.testing.differences import worst_difference
 from jaxnn.training.fitting import fit
 from jaxnn.training.optimizer import Optimizer

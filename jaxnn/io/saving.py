@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxnn import checks
+from jaxnn import require
 from jaxnn.costs import as_cost
-from jaxnn.data import Data, checked, matched
+from jaxnn.data import Data, as_arrays, matched
 from jaxnn.io import container, outcomes
 from jaxnn.io.atomic import PathLike
 from jaxnn.io.settings import Decoder, Encoder
@@ -66,7 +66,7 @@ def load_with_notes(path: PathLike, **custom: Any) -> tuple[Any, Any]:
         if description["kind"] == "fit":
             setup = _sound(decode(description["setup"]))
             outcome = outcomes.from_arrays(arrays, setup).members(0)
-            result: Any = Fit(setup, checks.seed("seed", description["seed"]), outcome)
+            result: Any = Fit(setup, require.seed("seed", description["seed"]), outcome)
         elif description["kind"] == "population":
             result = _population(
                 description, arrays, tuple(map(_sound, decode(description["setups"])))
@@ -84,7 +84,7 @@ def storable(setup: Setup) -> Setup:
     holdout = setup.recipe.holdout
     if holdout is None or not isinstance(rows := holdout.rows, Data):
         return setup
-    rows = checked(matched(rows, setup.columns, setup.target_columns))
+    rows = as_arrays(matched(rows, setup.columns, setup.target_columns))
     full = isinstance(setup.recipe.validation, Validation)
     validation = replace(holdout, rows=rows) if full else rows
     return replace(setup, recipe=replace(setup.recipe, validation=validation))
@@ -92,12 +92,12 @@ def storable(setup: Setup) -> Setup:
 
 def _sound(setup: Setup) -> Setup:
     """Check what `prepare` would have, since these values come from a file."""
-    checks.instance("recipe", setup.recipe, Recipe)
-    checks.choice("dtype", setup.dtype, ("float32", "float64"))
+    require.instance("recipe", setup.recipe, Recipe)
+    require.choice("dtype", setup.dtype, ("float32", "float64"))
     as_cost(setup.cost)
     for name in ("n_inputs", "n_outputs", "steps_per_epoch", "interval", "origin"):
         value, least = getattr(setup, name), int(name not in ("n_inputs", "origin"))
-        checks.settle(setup, **{name: checks.count(name, value, least=least)})
+        require.settle(setup, **{name: require.count(name, value, least=least)})
     if (
         setup.columns is not None
         and [type(name) for name in setup.columns] != [str] * setup.n_inputs

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxnn.hashing import key_of, mix, unit_fraction
+from jaxnn.runtime.precision import full_precision
 
 
 class Layer(NamedTuple):
@@ -57,15 +58,6 @@ def input_rows(x: Any) -> jax.Array:
 def weighted_sums(layer: Layer, x: jax.Array) -> jax.Array:
     """W x for each row."""
     return jnp.inner(x, layer.weight, precision=full_precision(jax.default_backend()))
-
-
-def full_precision(platform: str) -> str | None:
-    """What to ask of JAX so that float32 products keep their accuracy.
-
-    Accelerators round them to 10 bits unless told not to. Processors never do, and asking there
-    only switches off XLA's fast matrix-vector code.
-    """
-    return None if platform == "cpu" else "highest"
 
 
 def affine(layer: Layer, x: jax.Array) -> jax.Array:

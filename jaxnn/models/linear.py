@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import jax
 import jax.numpy as jnp
 
-from jaxnn import checks
+from jaxnn import require
 from jaxnn.models.layers import Layer, affine, input_rows, weighted_sums
 from jaxnn.models.protocol import FromLogits
 
@@ -25,8 +25,8 @@ class Linear(FromLogits):
         """What turns the logits into outputs."""
 
     def __post_init__(self) -> None:
-        checks.choice("intercept", self.intercept, (True, False))
-        checks.settle(self, intercept=bool(self.intercept))
+        require.choice("intercept", self.intercept, (True, False))
+        require.settle(self, intercept=bool(self.intercept))
 
     def init(self, key: jax.Array, n_inputs: int, n_outputs: int) -> Layer:
         return Layer(jnp.zeros((n_outputs, n_inputs)), jnp.zeros(n_outputs))

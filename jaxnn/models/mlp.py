@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxnn import checks
+from jaxnn import require
 from jaxnn.models.layers import ACTIVATIONS, OUTPUTS, Layer, affine, input_rows, random_layers
 from jaxnn.models.protocol import FromLogits, Params
 
@@ -36,17 +36,17 @@ class Network(FromLogits):
 
     def __post_init__(self) -> None:
         sizes = np.atleast_1d(np.asarray(self.hidden, dtype=object))
-        checks.count("the number of hidden layers", len(sizes), least=0, most=MAX_HIDDEN_LAYERS)
+        require.count("the number of hidden layers", len(sizes), least=0, most=MAX_HIDDEN_LAYERS)
         if not callable(self.activation):
-            checks.choice("activation", self.activation, ACTIVATIONS)
-        checks.choice("output", self.output, OUTPUTS)
-        checks.settle(
+            require.choice("activation", self.activation, ACTIVATIONS)
+        require.choice("output", self.output, OUTPUTS)
+        require.settle(
             self,
-            hidden=tuple(checks.count("each size in hidden", size) for size in sizes),
-            gain=checks.number("gain", self.gain, positive=True),
+            hidden=tuple(require.count("each size in hidden", size) for size in sizes),
+            gain=require.number("gain", self.gain, positive=True),
         )
         if self.init_range is not None:
-            checks.settle(self, init_range=checks.number("init_range", self.init_range))
+            require.settle(self, init_range=require.number("init_range", self.init_range))
 
     def init(self, key: jax.Array, n_inputs: int, n_outputs: int) -> Params:
         return random_layers(key, (n_inputs, *self.hidden, n_outputs), self.init_range)

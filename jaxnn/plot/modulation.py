@@ -7,14 +7,14 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from jaxnn.data import checked_table
+from jaxnn.data import as_table
 from jaxnn.datasets import BOOLEAN_FUNCTIONS
 from jaxnn.plot import style
 
 
 def output_against_h(fits: Any, x: Any) -> Figure:
     """A panel per fit: its first output for each row of `x`, as `h` goes from 0 to 1."""
-    predictors, x, levels = style.predictors(fits), checked_table("x", x), np.linspace(0, 1, 101)
+    predictors, x, levels = style.predictors(fits), as_table("x", x), np.linspace(0, 1, 101)
     figure, [row] = style.panels(len(predictors), size=(3.8, 3.6), sharey=True)
     legend = {}
     for axes, (name, predict) in zip(row, predictors.items(), strict=True):

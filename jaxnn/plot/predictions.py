@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from jaxnn import metrics
-from jaxnn.data import checked_table
+from jaxnn.data import as_table
 from jaxnn.plot import style
 
 _MOST_POINTS = 5000
@@ -21,7 +21,7 @@ def fitted(fits: Any, x: Any, y: Any, labels: Sequence[str] | None = None) -> Fi
 
     `labels` names the inputs and then the target.
     """
-    x, y = checked_table("x", x), checked_table("y", y)[:, 0]
+    x, y = as_table("x", x), as_table("y", y)[:, 0]
     if x.shape[1] == 2:
         return _surfaces(style.predictors(fits), x, y, labels or ("x1", "x2", "y"))
     if x.shape[1] != 1:
@@ -71,7 +71,7 @@ def decision_boundaries(
     fits: Any, x: Any, y: Any, labels: Sequence[str] = ("x1", "x2"), classes: Any = None
 ) -> Figure:
     """Where each fit's predicted class changes, over the rows of a table with two inputs."""
-    x, y = checked_table("x", x), metrics.labels(y)
+    x, y = as_table("x", x), metrics.labels(y)
     if x.shape[1] != 2:
         raise ValueError(f"x must have two columns to be drawn, got {x.shape[1]}")
     figure, [[axes]] = style.panels(size=(6.4, 5))
@@ -108,7 +108,7 @@ def _leads(outputs: np.ndarray) -> list[Any]:
 
 def predicted_against_actual(fits: Any, x: Any, y: Any, h: Any = None, label: str = "y") -> Figure:
     """A panel per fit. A perfect one lies on the diagonal."""
-    predictors, actual = style.predictors(fits), checked_table("y", y)
+    predictors, actual = style.predictors(fits), as_table("y", y)
     figure, [row] = style.panels(len(predictors), size=(4, 4), sharex=True, sharey=True)
     for axes, (name, predict), colour in zip(row, predictors.items(), cycle(style.COLOURS)):
         predicted = predict(x, *(() if h is None else (h,))).reshape(actual.shape)

@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxnn import checks
+from jaxnn import require
 from jaxnn.costs import CostLike
 from jaxnn.data import Data
 from jaxnn.io.atomic import PathLike
@@ -20,11 +20,11 @@ from jaxnn.population.checkpoint import Checkpoint, edition_of
 from jaxnn.population.planning import BlockPlan, plan_blocks
 from jaxnn.population.results import Population
 from jaxnn.population.running import run_blocks
+from jaxnn.runtime.devices import default_device
+from jaxnn.runtime.progress import ProgressBar
 from jaxnn.training.driver import Outcome
 from jaxnn.training.finishing import finished
 from jaxnn.training.identity import identified
-from jaxnn.training.precision import default_device
-from jaxnn.training.progress import ProgressBar
 from jaxnn.training.recipe import Recipe
 from jaxnn.training.status import Interrupted
 from jaxnn.training.task import Task, count_params, prepare
@@ -65,7 +65,7 @@ def fit_many(
     grid = {name: len(value) for name, value in lists.items()}
     if empty := [name for name, length in grid.items() if not length]:
         raise ValueError(f"{empty[0]} is an empty list")
-    seed_array = _checked_seeds(seeds, math.prod(grid.values()))
+    seed_array = _as_seeds(seeds, math.prod(grid.values()))
     combinations = itertools.product(*(lists.get(name, [value]) for name, value in given.items()))
     edition = edition_of(checkpoint)
     traced: dict[Any, Any] = {}
@@ -108,7 +108,7 @@ def fit_many(
     return _population(tasks, seed_array, grid, plans, done)
 
 
-def _checked_seeds(seeds: Any, n_tasks: int) -> np.ndarray:
+def _as_seeds(seeds: Any, n_tasks: int) -> np.ndarray:
     if isinstance(seeds, str) or not isinstance(seeds, Iterable):
         raise ValueError(f"seeds must be whole numbers, such as range(100), got {seeds!r}")
     most = MAX_MEMBERS // n_tasks
@@ -121,7 +121,7 @@ def _checked_seeds(seeds: Any, n_tasks: int) -> np.ndarray:
     array = np.array(listed)
     whole = array.dtype.kind in "iu" and array.ndim == 1
     for seed in (int(array.min()), int(array.max())) if whole else listed:
-        checks.seed("each of seeds", seed)
+        require.seed("each of seeds", seed)
     return array.astype(np.int64)
 
 

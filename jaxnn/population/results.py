@@ -205,7 +205,7 @@ class Population:
 
     def _predictions(self, x: Any, h: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for at, setup, params in self._alike():
-            inputs = prediction.checked_inputs(setup, x, h)
+            inputs = prediction.as_inputs(setup, x, h)
             yield (
                 at,
                 prediction.like_targets(setup, prediction.predict(setup, params, *inputs, len(at))),

@@ -18,11 +18,10 @@ import jax
 import numpy as np
 
 from jaxnn.population.planning import BlockPlan
+from jaxnn.runtime.devices import default_device, usable_cores
 from jaxnn.training import driver
 from jaxnn.training.block import Block, assemble
-from jaxnn.training.chunks import usable_cores
 from jaxnn.training.driver import Outcome
-from jaxnn.training.precision import default_device
 from jaxnn.training.task import Task
 
 _MOST_BYTES_IN_FLIGHT = 1 << 29

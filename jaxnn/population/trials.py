@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import optax
 
-from jaxnn import checks
+from jaxnn import require
 from jaxnn.costs import CostLike
-from jaxnn.data import Data, checked
+from jaxnn.data import Data, as_arrays
 from jaxnn.io.atomic import PathLike, write_atomically
 from jaxnn.io.saving import save
 from jaxnn.models import Model, Network
@@ -126,7 +126,7 @@ class Trials:
     def status(self, index: int, every: int) -> Iterator[Try]:
         """How try `index` stood after each `every` iterations, by replaying its seed."""
         final: Fit = self.runs[index]
-        every = checks.count("the status interval", every)
+        every = require.count("the status interval", every)
         bare = replace(final.recipe, epochs=0, stop=None, keep="last")
         fit = fit_many(final.model, self.data, final.cost_function, bare, seeds=[final.seed])[0]
         rows = _rows_of(final, self.data)
@@ -175,12 +175,12 @@ def trials(
         iterations: The most passes over the rows. By default the recipe's, or 1000.
         init_range: Weights start uniform in ± this, in place of the network's own range.
     """
-    goal = None if goal is None else checks.count("goal", goal)
+    goal = None if goal is None else require.count("goal", goal)
     if max_tries is None:
         max_tries = 100 if seeds is None else MAX_MEMBERS
-    max_tries = checks.count("max_tries", max_tries, most=MAX_MEMBERS)
+    max_tries = require.count("max_tries", max_tries, most=MAX_MEMBERS)
     if init_range is not None:
-        checks.instance("a model with init_range", model, Network)
+        require.instance("a model with init_range", model, Network)
         model = replace(model, init_range=init_range)  # type: ignore[type-var]
     recipe = _with_goal(recipe or plain_backprop(), tolerance, mean_tolerance, iterations)
 
@@ -219,14 +219,14 @@ def plain_backprop(learning_rate: float = 0.5, momentum: float = 0.9) -> Recipe:
 def _with_goal(
     recipe: Recipe, tolerance: float, mean_tolerance: float | None, iterations: int | None
 ) -> Recipe:
-    checks.instance("recipe", recipe, Recipe)
+    require.instance("recipe", recipe, Recipe)
     rules: list[StopRule] = [MaxError(tolerance)]
     if mean_tolerance is not None:
         rules.append(MeanError(mean_tolerance))
     recipe = replace(recipe, stop=(*rules, *recipe.rules))
     if iterations is None:
         return recipe
-    return replace(recipe, steps=None, epochs=checks.count("iterations", iterations))
+    return replace(recipe, steps=None, epochs=require.count("iterations", iterations))
 
 
 def _met(runs: Population) -> np.ndarray:
@@ -261,7 +261,7 @@ def _scorable(rows: Data, n_outputs: int) -> Data:
         rows = rows.take(rows.weight > 0)
     if rows.y.shape[1] != n_outputs:
         rows = replace(rows, y=rows.y == np.arange(n_outputs))
-    return checked(rows)
+    return as_arrays(rows)
 
 
 def _figures(predict: Callable[..., np.ndarray], rows: _Rows, tolerance: float) -> np.ndarray:

@@ -13,7 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from jaxnn import io
-from jaxnn.data import Data, checked_per_row
+from jaxnn.data import Data, as_per_row
 from jaxnn.io.atomic import PathLike
 from jaxnn.population.results import Population
 from jaxnn.training.result import Fit
@@ -80,7 +80,7 @@ class Estimator(BaseEstimator):
         check_consistent_length(x, y)
         if np.ndim(sample_weight := _as_array(sample_weight)) > 1:
             raise ValueError(f"sample_weight must have one axis, got shape {sample_weight.shape}")
-        weight = checked_per_row("sample_weight", sample_weight, len(x))
+        weight = as_per_row("sample_weight", sample_weight, len(x))
         if weight is not None and not weight.any():
             raise ValueError("sample_weight must contain at least one non-zero number")
         return self._with_targets(

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from jaxnn import checks, models
+from jaxnn import models, require
 from jaxnn.costs import CrossEntropy, SquaredError
 from jaxnn.data import Data
 from jaxnn.sklearn.base import Classifier, Regressor, all_or_nothing, read_only
@@ -40,7 +40,7 @@ class LinearRegression(Regressor):
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        cost = SquaredError(checks.number("alpha", self.alpha))
+        cost = SquaredError(require.number("alpha", self.alpha))
         data = self._rows(X, y, sample_weight, reset=True)
         fit = fit_quietly(models.LinearRegression(self.fit_intercept), data, cost)
         self.fits_ = [announce(fit, ConvergenceWarning)]
@@ -111,15 +111,15 @@ class LogisticRegression(Classifier):
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        checks.choice("penalty", self.penalty, ("l2", None))
-        checks.choice("l1_ratio", self.l1_ratio, (0, None))
+        require.choice("penalty", self.penalty, ("l2", None))
+        require.choice("l1_ratio", self.l1_ratio, (0, None))
         if self.penalty is None:
             cost = CrossEntropy()
         elif self.alpha is not None:
-            cost = CrossEntropy(checks.number("alpha", self.alpha))
+            cost = CrossEntropy(require.number("alpha", self.alpha))
         else:
             cost = CrossEntropy(
-                0 if np.inf == self.C else 1 / checks.number("C", self.C, positive=True)
+                0 if np.inf == self.C else 1 / require.number("C", self.C, positive=True)
             )
         data = self._rows(X, y, sample_weight, reset=True)
         model, fits = models.LogisticRegression(self.fit_intercept), []
@@ -153,8 +153,8 @@ class LogisticRegression(Classifier):
         if self.tol is None and self.max_iter is None:
             return None
         recipe = default_recipe(model, data)
-        stop = recipe.stop if self.tol is None else GradientNorm(checks.number("tol", self.tol))
-        steps = recipe.steps if self.max_iter is None else checks.count("max_iter", self.max_iter)
+        stop = recipe.stop if self.tol is None else GradientNorm(require.number("tol", self.tol))
+        steps = recipe.steps if self.max_iter is None else require.count("max_iter", self.max_iter)
         return replace(recipe, stop=stop, steps=steps)
 
     def _combine(self, outputs: list[np.ndarray]) -> np.ndarray:

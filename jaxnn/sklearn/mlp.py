@@ -9,8 +9,8 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state, column_or_1d
 
-from jaxnn import checks
-from jaxnn.data import Data, checked
+from jaxnn import require
+from jaxnn.data import Data, as_arrays
 from jaxnn.models import MLP, Layer
 from jaxnn.models.layers import output_for
 from jaxnn.population.fitting import fit_many
@@ -191,9 +191,9 @@ class _Network(Estimator):
         first = self.random_state
         if not isinstance(first, numbers.Integral):
             first = check_random_state(first).randint(2**31)
-        first = checks.seed("random_state", first)
+        first = require.seed("random_state", first)
         # Far apart, so that the ensembles of two random states share no network.
-        count = checks.count("n_networks", self.n_networks, most=10_000)
+        count = require.count("n_networks", self.n_networks, most=10_000)
         return [(first + member * 0x9E3779B9) % 2**32 for member in range(count)]
 
     def _init(self, model: MLP) -> Any:
@@ -319,7 +319,7 @@ def _merged(data: Data) -> Data:
     On a full batch this is the same cost. Doing it outright makes a weight of 2 and a repeated
     row give the very same fit, where rounding would otherwise drive the two apart.
     """
-    rows = checked(data)
+    rows = as_arrays(data)
     weight = np.ones(len(rows.x)) if rows.weight is None else rows.weight
     table = np.concatenate([rows.x, rows.y], axis=1)[weight > 0]
     _, first, group = np.unique(table, axis=0, return_index=True, return_inverse=True)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import optax
 
-from jaxnn import checks
+from jaxnn import require
 from jaxnn.costs import Cost, CostLike, SquaredError, default_cost
 from jaxnn.data import Data
 from jaxnn.models import MLP
@@ -27,8 +27,8 @@ def cost_and_recipe(
     settings: Any, model: MLP, data: Data, validation: Data | None, partial: bool
 ) -> tuple[CostLike, Recipe]:
     """`settings` is the estimator. `partial` is for `partial_fit`, whose length is unknown."""
-    checks.choice("solver", settings.solver, ("adam", "sgd", "lbfgs"))
-    checks.choice("learning_rate", settings.learning_rate, ("auto", "constant", "cosine"))
+    require.choice("solver", settings.solver, ("adam", "sgd", "lbfgs"))
+    require.choice("learning_rate", settings.learning_rate, ("auto", "constant", "cosine"))
     # A rate that decays over the run would make a resumed run differ from one longer run.
     open_ended = partial or settings.warm_start or settings.max_iter is not None
     anneals = settings.learning_rate == "cosine" or (
@@ -36,12 +36,12 @@ def cost_and_recipe(
     )
     rate = settings.learning_rate_init
     if rate is not None:
-        checks.number("learning_rate_init", rate, positive=True)
+        require.number("learning_rate_init", rate, positive=True)
     elif not anneals:
         rate = 0.001
     full_batch = settings.solver == "lbfgs" and settings.optimizer is None
     batch_size = None if settings.batch_size == "auto" else settings.batch_size
-    epochs = None if settings.max_iter is None else checks.count("max_iter", settings.max_iter)
+    epochs = None if settings.max_iter is None else require.count("max_iter", settings.max_iter)
     n_train = len(data.x)
     held: Any = validation
     if validation is None and settings.early_stopping:
@@ -79,7 +79,7 @@ def cost_and_recipe(
 def _stop(settings: Any, model: MLP, data: Data, full_batch: bool) -> StopRule | None:
     if settings.tol is None and not settings.early_stopping:
         return None
-    tolerance = checks.number("tol", settings.tol or 0.0)
+    tolerance = require.number("tol", settings.tol or 0.0)
     if full_batch and not settings.early_stopping:
         return GradientNorm(tolerance)
     if settings.early_stopping and model.output == "linear":
@@ -88,7 +88,7 @@ def _stop(settings: Any, model: MLP, data: Data, full_batch: bool) -> StopRule |
         are_apart = len(variances) > 1 and settings.scale
         tolerance *= (len(variances) if are_apart else variances.sum()) / 2
     # scikit-learn stops once the count of epochs without a gain has passed this.
-    return Patience(checks.count("n_iter_no_change", settings.n_iter_no_change) + 1, tolerance)
+    return Patience(require.count("n_iter_no_change", settings.n_iter_no_change) + 1, tolerance)
 
 
 def _optimizer(settings: Any, default: Any, constant_rate: float | None) -> Any:
@@ -136,8 +136,8 @@ def _cost(settings: Any, model: MLP, n_rows: int, recipe: Recipe) -> CostLike:
     cost = default_cost(model) if settings.cost is None else settings.cost
     if settings.alpha is None:
         return cost
-    checks.instance("a cost that takes alpha", cost, Cost)
+    require.instance("a cost that takes alpha", cost, Cost)
     # scikit-learn divides alpha by its batch size, 200 under "auto"; l2 is divided by all rows.
     is_auto = settings.batch_size == "auto" and settings.solver != "lbfgs"
     batches = n_rows / min(200 if is_auto else recipe.batch_size or n_rows, n_rows)
-    return checks.with_fields(cost, l2=checks.number("alpha", settings.alpha) * batches)
+    return require.with_fields(cost, l2=require.number("alpha", settings.alpha) * batches)

@@ -25,7 +25,7 @@ Record = tuple[int, int, list[str]]  # The lines that it spans, as a slice's end
 def read_table(path: Path, dialect: Dialect, expected: Expected) -> Table:
     """`path` may be `-`, for standard input."""
     source = "standard input" if path == sources.STANDARD_INPUT else str(path)
-    dialect = _checked(dialect)
+    dialect = _spelled_out(dialect)
     text, dialect, notes = sources.read_text(path, dialect)
     content = _cleaned(text, dialect, source)
     del text
@@ -66,7 +66,7 @@ def read_table(path: Path, dialect: Dialect, expected: Expected) -> Table:
     return Table(source, names, width, has_header, decimal, numbers, cells, notes)
 
 
-def _checked(dialect: Dialect) -> Dialect:
+def _spelled_out(dialect: Dialect) -> Dialect:
     named = {"tab": "\t", "\\t": "\t", "space": " "}
     separator = named.get(dialect.separator or "", dialect.separator)
     if separator is not None and len(separator) != 1:

@@ -6,9 +6,9 @@ import jax
 import numpy as np
 
 from jaxnn.costs import Cost
+from jaxnn.runtime.precision import precision
 from jaxnn.testing.differences import assert_close
 from jaxnn.testing.subjects import Sampler, is_model, passed
-from jaxnn.training.precision import precision
 
 
 def check_conformance(subject: Any, **sampling: Any) -> None:

@@ -7,13 +7,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxnn import checks
+from jaxnn import require
 from jaxnn.costs import Cost, weights_of
 from jaxnn.data import Data, as_columns, is_number_list
 from jaxnn.models import MLP, Layer, Model, Params, outputs_of
+from jaxnn.runtime.precision import precision
 from jaxnn.testing.differences import assert_close
 from jaxnn.testing.subjects import POINTS, Sampler, default_output, is_model, passed
-from jaxnn.training.precision import precision
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +62,7 @@ def _evaluate(subject: Any, case: Case) -> Any:
     if model is None:
         model = MLP(hidden=(), output=case.output or default_output(subject))
         params = (Layer(array(np.eye(x.shape[1])), array(np.zeros(x.shape[1]))),)
-        subject = checks.with_fields(subject, l2=0.0) if isinstance(subject, Cost) else subject
+        subject = require.with_fields(subject, l2=0.0) if isinstance(subject, Cost) else subject
     return subject(params, model, Data(x, as_columns(y), h, weight))
 
 
@@ -98,7 +98,7 @@ def verify_cost(
     """
     __tracebackhide__ = True
     is_cost = isinstance(cost, Cost)
-    bare = Sampler.of(checks.with_fields(cost, l2=0.0) if is_cost else cost, **sampling)
+    bare = Sampler.of(require.with_fields(cost, l2=0.0) if is_cost else cost, **sampling)
     with precision("float64"):
         actual, expected = [], []
         for rows in range(1, 2 * POINTS):
@@ -122,7 +122,7 @@ def _check_penalty(bare: Sampler, l2: float, params: Params, data: Data, rtol: f
     __tracebackhide__ = True
     total = len(data.x) if data.weight is None else data.weight.sum()
     expected = l2 / (2 * total) * sum((weight**2).sum() for weight in weights_of(params))
-    penalised = replace(bare, subject=checks.with_fields(bare.subject, l2=l2))
+    penalised = replace(bare, subject=require.with_fields(bare.subject, l2=l2))
     actual = penalised.evaluate(params, data) - bare.evaluate(params, data)
     what = bare.label("penalty against (l2 / 2m) times the summed squared weights")
     assert_close(actual, expected, rtol=rtol, atol=rtol, what=what)

@@ -6,9 +6,9 @@ import jax
 import numpy as np
 from jax.flatten_util import ravel_pytree
 
+from jaxnn.runtime.precision import precision
 from jaxnn.testing.differences import assert_close
 from jaxnn.testing.subjects import POINTS, Sampler, passed
-from jaxnn.training.precision import precision
 
 _STEP = 1e-6
 

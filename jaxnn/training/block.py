@@ -10,10 +10,10 @@ from jaxnn.costs import SquaredError, as_cost
 from jaxnn.data import Data
 from jaxnn.models import Linear, Params
 from jaxnn.ownership import is_stock
-from jaxnn.training.chunks import aligned_empty, for_each_chunk
+from jaxnn.runtime.devices import default_device
+from jaxnn.runtime.memory import aligned_empty, for_each_chunk
 from jaxnn.training.optimizer import is_stock_call, trace_call
 from jaxnn.training.order import cycle_of
-from jaxnn.training.precision import default_device
 from jaxnn.training.program import Layout, Problem, Program
 from jaxnn.training.scaling import Scaling
 from jaxnn.training.task import Task

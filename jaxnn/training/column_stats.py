@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxnn.training.chunks import row_chunks
+from jaxnn.runtime.memory import row_chunks
 
 EPSILON = float(np.finfo(np.float64).eps)
 _SAMPLE_ROWS = 512

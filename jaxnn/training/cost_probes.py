@@ -9,7 +9,7 @@ import numpy as np
 from jaxnn.costs import CostLike, as_cost, row_by_row, sees_parameters
 from jaxnn.data import Data
 from jaxnn.models import Layer, LinearRegression, Model, Params
-from jaxnn.training.precision import precision
+from jaxnn.runtime.precision import precision
 from jaxnn.training.scaling import Scaling
 
 _ROWS = 64

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import optax
 
-from jaxnn import checks
-from jaxnn.data import Data, as_columns, checked
+from jaxnn import require
+from jaxnn.data import Data, as_arrays, as_columns
 from jaxnn.models import MLP, Linear, Model, Network, is_modulated
 from jaxnn.training.averaged_adam import averaged_adam
 from jaxnn.training.newton import DENSE_LIMIT, newton
@@ -28,7 +28,7 @@ _AMPLE_HELD_OUT = 2000  # Further rows do more good in training.
 
 def default_recipe(model: Model, data: Data) -> Recipe:
     """The recipe that `fit` uses when it is given none, as a value to inspect or alter."""
-    return recipe_for(model, checked(data))
+    return recipe_for(model, as_arrays(data))
 
 
 def recipe_for(model: Model, data: Data) -> Recipe:
@@ -76,12 +76,12 @@ def network_recipe(
     if batch_size is None:
         batch_size = 128 if n_train >= 10_000 else habits.batch_size if is_tuned else 32
         batch_size = n_train if len(data.x) <= ONE_BATCH else batch_size
-    per_epoch = -(-n_train // checks.count("batch_size", batch_size))
+    per_epoch = -(-n_train // require.count("batch_size", batch_size))
     if epochs is None:
         epochs = min(habits.epochs, _AMPLE_STEPS // per_epoch)
         epochs = max(epochs, -(-habits.least_steps // per_epoch), 20)
-    steps = checks.count("epochs", epochs) * per_epoch
-    peak = habits.rate if learning_rate is None else checks.number("learning_rate", learning_rate)
+    steps = require.count("epochs", epochs) * per_epoch
+    peak = habits.rate if learning_rate is None else require.number("learning_rate", learning_rate)
     rate = Schedule(
         optax.warmup_cosine_decay_schedule,
         init_value=peak / 100,

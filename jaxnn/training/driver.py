@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxnn import checks
+from jaxnn import require
+from jaxnn.runtime.precision import precision
 from jaxnn.training import loop
 from jaxnn.training.block import Block
 from jaxnn.training.checking import LOST
-from jaxnn.training.precision import precision
 from jaxnn.training.program import Clock, Report, State
 from jaxnn.training.status import RUNNING, Status
 from jaxnn.training.task import count_params, param_shapes
@@ -60,7 +60,7 @@ def run(
 ) -> Outcome:
     """Run every member of `block` to its end. `on_progress` hears the share that is done."""
     program, layout, problems, seeds, init, total, interval, origin = block
-    dense = checks.INT32_MAX if program.as_sklearn else dense
+    dense = require.INT32_MAX if program.as_sklearn else dense
     with precision(program.dtype):
         if not layout.on_cpu:
             problems = jax.device_put(problems)

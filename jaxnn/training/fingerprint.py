@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxnn.data import Data, require_finite
-from jaxnn.training.chunks import for_each_chunk
+from jaxnn.runtime.memory import for_each_chunk
 
 _FEW_VALUES = 8192
 

@@ -7,11 +7,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxnn import checks
+from jaxnn import require
 from jaxnn.costs import CostLike, CrossEntropy, as_cost
 from jaxnn.data import Data
 from jaxnn.models import Linear, Model, Params
 from jaxnn.ownership import is_stock
+from jaxnn.runtime.devices import default_device
+from jaxnn.runtime.precision import precision
+from jaxnn.runtime.progress import ProgressBar
 from jaxnn.training import driver, loop
 from jaxnn.training.block import Block, assemble
 from jaxnn.training.checking import search_keeps_gradient
@@ -19,9 +22,7 @@ from jaxnn.training.driver import Outcome, Start
 from jaxnn.training.finishing import finished
 from jaxnn.training.identity import identified
 from jaxnn.training.newton import ample_steps
-from jaxnn.training.precision import default_device, precision
 from jaxnn.training.program import State
-from jaxnn.training.progress import ProgressBar
 from jaxnn.training.recipe import Recipe
 from jaxnn.training.result import Fit
 from jaxnn.training.setup import Setup
@@ -74,7 +75,7 @@ def fit_quietly(
     progress: bool | None = None,
 ) -> Fit:
     """`fit`, with how it ended left in `status` for the caller to `announce`."""
-    seed = checks.seed("seed", seed)
+    seed = require.seed("seed", seed)
     task = identified(prepare(model, data, cost, recipe, init))
     block = assemble([task]).with_seeds([seed])
     return Fit(task.setup, seed, _run(task, block, _known_start(task, block), progress))
@@ -97,7 +98,7 @@ def resume(
     optimizer's moments carry over, while the best so far starts afresh. A new `recipe` may change
     numbers such as the rate, but not the kind of optimizer, `scale` or `dtype`.
     """
-    checks.instance("fit", fit, Fit)
+    require.instance("fit", fit, Fit)
     if fit.status == Status.diverged:
         raise ValueError("fit has diverged and cannot be resumed; start again at a lower rate")
     before, cost = fit.setup, cost or fit.setup.cost
@@ -120,7 +121,7 @@ def resume(
     ):
         # The host may have gone on from where the descent stands. A short run must not undo that.
         total = max(total, fit.steps + ample_steps(count_params(task.shapes)))
-    checks.count("the number of steps", total, least=0, most=checks.INT32_MAX // 2)
+    require.count("the number of steps", total, least=0, most=require.INT32_MAX // 2)
     if not same_problem and before.scaling is not None and isinstance(before.model, Linear):
         # Whitening is particular to the rows, and drops the directions in which they were flat.
         unscaled = replace(before, scaling=None)
@@ -135,7 +136,7 @@ def resume(
 
 
 def _compatible(recipe: Recipe, before: Setup) -> Recipe:
-    checks.instance("recipe", recipe, Recipe)
+    require.instance("recipe", recipe, Recipe)
 
     def fixed(own: Recipe) -> tuple[Any, ...]:
         factory = getattr(own.optimizer, "factory", None)

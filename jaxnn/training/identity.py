@@ -9,11 +9,11 @@ import numpy as np
 
 from jaxnn.models import is_built_in
 from jaxnn.ownership import is_stock
+from jaxnn.runtime.meaning import meaning_of
+from jaxnn.runtime.precision import precision
 from jaxnn.training.block import problem_of
-from jaxnn.training.meaning import meaning_of
 from jaxnn.training.objective import Objective, batch_of
 from jaxnn.training.optimizer import is_stock_call
-from jaxnn.training.precision import precision
 from jaxnn.training.program import Problem, Program
 from jaxnn.training.task import Task
 

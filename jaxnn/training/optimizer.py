@@ -12,10 +12,10 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from jaxnn import checks
+from jaxnn import require
 from jaxnn.models import Layer
 from jaxnn.ownership import is_stock
-from jaxnn.training.meaning import Keyed
+from jaxnn.runtime.meaning import Keyed
 from jaxnn.training.stepper import Stepper
 
 
@@ -33,8 +33,8 @@ class Call:
                 f"{kind} takes an Optax factory, such as optax.sgd without its brackets, "
                 f"got {type(factory).__name__}"
             )
-        items = tuple((name, _checked(name, arguments[name])) for name in sorted(arguments))
-        checks.settle(self, factory=factory, items=items)
+        items = tuple((name, _as_argument(name, arguments[name])) for name in sorted(arguments))
+        require.settle(self, factory=factory, items=items)
         try:
             _signature(factory).bind(**arguments)
         except TypeError as error:
@@ -156,14 +156,14 @@ _WORKS_TRACED: dict[Any, bool] = {}
 _signature = lru_cache(maxsize=256)(inspect.signature)
 
 
-def _checked(name: str, value: Any) -> Any:
+def _as_argument(name: str, value: Any) -> Any:
     if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
         raise ValueError(f"{name} must be a whole number as a seed, got a JAX random key")
     if getattr(value, "shape", None) == ():
         value = value.item()
     if isinstance(value, numbers.Real) and not isinstance(value, bool):
         if name in ("learning_rate", "init_value", "peak_value", "weight_decay", "momentum"):
-            return checks.number(name, value)
+            return require.number(name, value)
         if math.isnan(value):
             raise ValueError(f"{name} must be a number, got {value!r}")
         return value

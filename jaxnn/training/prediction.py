@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxnn.data import checked_per_row, checked_table, in_column_order, require_finite
+from jaxnn.data import as_per_row, as_table, in_column_order, require_finite
 from jaxnn.models import (
     Layer,
     LinearRegression,
@@ -17,28 +17,28 @@ from jaxnn.models import (
     outputs_of,
 )
 from jaxnn.models.protocol import require_matching_h
-from jaxnn.training.chunks import aligned_empty, for_each_chunk
-from jaxnn.training.meaning import Keyed, meaning_of
-from jaxnn.training.precision import precision
+from jaxnn.runtime.meaning import Keyed, meaning_of
+from jaxnn.runtime.memory import aligned_empty, for_each_chunk
+from jaxnn.runtime.precision import precision
 from jaxnn.training.setup import Setup
 
 REGRESSIONS = (LinearRegression, LogisticRegression)
 _MOST_ROWS = 16_384  # Per piece, which bounds the memory of its activations.
 
 
-def checked_inputs(setup: Setup, x: Any, h: Any) -> tuple[np.ndarray, np.ndarray | None]:
+def as_inputs(setup: Setup, x: Any, h: Any) -> tuple[np.ndarray, np.ndarray | None]:
     """All but the test for NaN, which is made as the rows are read."""
     require_matching_h(setup.model, h)
-    table = checked_table("x", in_column_order(x, setup.columns), finite=False)
+    table = as_table("x", in_column_order(x, setup.columns), finite=False)
     if table.shape[1] != setup.n_inputs:
         hint = "; pass one row as [row]" if table.shape == (setup.n_inputs, 1) else ""
         raise ValueError(f"x must have {setup.n_inputs} columns, got shape {np.shape(x)}{hint}")
-    return table, checked_per_row("h", h, len(table))
+    return table, as_per_row("h", h, len(table))
 
 
 def predict_regression(setup: Setup, layer: Layer, x: Any, h: Any, method: str) -> np.ndarray:
     """One BLAS product on the user's own array, which is quicker than handing it to XLA."""
-    x, _ = checked_inputs(setup, x, h)
+    x, _ = as_inputs(setup, x, h)
     with np.errstate(invalid="ignore", over="ignore"):
         z = x @ layer.weight.T
         if not layer.weight.all() or not np.isfinite(z).all():  # Else a NaN in x would show in z.

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxnn import checks
+from jaxnn import require
 from jaxnn.data import Data
 from jaxnn.training.optimizer import OptimizerLike
 from jaxnn.training.status import Status
@@ -67,24 +67,24 @@ class Recipe:
             )
         for name, least in (("steps", 0), ("epochs", 0), ("batch_size", 1)):
             if (value := getattr(self, name)) is not None:
-                checks.settle(self, **{name: checks.count(name, value, least=least)})
-        checks.choice("shuffle", self.shuffle, SHUFFLES)
-        checks.choice("keep", self.keep, ("last", "best", None))
-        checks.choice("conventions", self.conventions, ("jaxnn", "sklearn"))
-        checks.choice("scale", self.scale, (True, False, "all"))
-        checks.settle(
+                require.settle(self, **{name: require.count(name, value, least=least)})
+        require.choice("shuffle", self.shuffle, SHUFFLES)
+        require.choice("keep", self.keep, ("last", "best", None))
+        require.choice("conventions", self.conventions, ("jaxnn", "sklearn"))
+        require.choice("scale", self.scale, (True, False, "all"))
+        require.settle(
             self,
             scale=self.scale if self.scale == "all" else bool(self.scale),
             dtype=_dtype_name(self.dtype),
         )
         if isinstance(self.stop, list):
-            checks.settle(self, stop=tuple(self.stop))
+            require.settle(self, stop=tuple(self.stop))
         if not all(isinstance(rule, StopRule) for rule in self.rules):
             raise ValueError(
                 f"stop must be a rule such as CostChange(1e-6), or several, got {self.stop!r}"
             )
         if isinstance(self.validation, np.floating):
-            checks.settle(self, validation=float(self.validation))
+            require.settle(self, validation=float(self.validation))
         _ = self.holdout  # Building it checks it.
 
     @property
@@ -120,5 +120,5 @@ def _dtype_name(dtype: Any) -> str | None:
         name = np.dtype(dtype).name
     except TypeError:
         name = dtype
-    checks.choice("dtype", name, ("float32", "float64"))
+    require.choice("dtype", name, ("float32", "float64"))
     return name

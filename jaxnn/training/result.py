@@ -7,13 +7,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxnn import checks
+from jaxnn import require
 from jaxnn.costs import CostLike
 from jaxnn.models import Model, Params
+from jaxnn.runtime.precision import precision
 from jaxnn.training import prediction
 from jaxnn.training.driver import Outcome
 from jaxnn.training.finishing import in_user_units
-from jaxnn.training.precision import precision
 from jaxnn.training.recipe import Recipe
 from jaxnn.training.scaling import Scaling
 from jaxnn.training.setup import Setup
@@ -132,11 +132,11 @@ class Fit:
 
     def _outputs(self, x: Any, h: Any, method: str, dtype: str | None) -> np.ndarray:
         setup = self.setup
-        checks.choice("dtype", dtype, (None, setup.dtype, "float64"))
+        require.choice("dtype", dtype, (None, setup.dtype, "float64"))
         if type(setup.model) in prediction.REGRESSIONS and setup.dtype == "float64":
             return prediction.predict_regression(setup, self._layer, x, h, method)
         setup = setup if dtype is None else replace(setup, dtype=dtype)
-        inputs = prediction.checked_inputs(setup, x, h)
+        inputs = prediction.as_inputs(setup, x, h)
         return prediction.predict(setup, self._on_device, *inputs, method=method)
 
     @cached_property

@@ -4,9 +4,7 @@ from dataclasses import dataclass
 
 import optax
 
-from jaxnn.costs import (
-    CostLike,
-)
+from jaxnn.costs import CostLike
 from jaxnn.models import Linear, Model
 from jaxnn.training.newton import newton
 from jaxnn.training.recipe import Recipe

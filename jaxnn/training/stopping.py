@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxnn import checks
+from jaxnn import require
 from jaxnn.training.status import Status
 
 
@@ -35,7 +35,7 @@ class _Tolerance(StopRule):
     tolerance: float
 
     def __post_init__(self) -> None:
-        checks.settle(self, tolerance=checks.number("tolerance", self.tolerance))
+        require.settle(self, tolerance=require.number("tolerance", self.tolerance))
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class GradientNorm(_Tolerance):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checks.settle(self, after=checks.count("after", self.after, least=0))
+        require.settle(self, after=require.count("after", self.after, least=0))
 
     def met(self, reading: Reading) -> jax.Array:
         return (reading.steps >= self.after) & (reading.gradient_norm <= self.tolerance)
@@ -100,10 +100,10 @@ class Patience(StopRule):
     status = Status.stopped_early
 
     def __post_init__(self) -> None:
-        checks.settle(
+        require.settle(
             self,
-            checks=checks.count("Patience's checks", self.checks),
-            tolerance=checks.number("tolerance", self.tolerance),
+            checks=require.count("Patience's checks", self.checks),
+            tolerance=require.number("tolerance", self.tolerance),
         )
 
     def met(self, reading: Reading) -> jax.Array:

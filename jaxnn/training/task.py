@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxnn import checks
+from jaxnn import require
 from jaxnn.costs import (
     CostLike,
     CrossEntropy,
@@ -16,10 +16,11 @@ from jaxnn.costs import (
     takes_whole_batches,
     weights_of,
 )
-from jaxnn.data import Data, checked, is_number_list, matched, names_in
+from jaxnn.data import Data, as_arrays, is_number_list, matched, names_in
 from jaxnn.models import Linear, Model, Params, has_own_equation, is_built_in, outputs_of
 from jaxnn.models.protocol import require_matching_h
 from jaxnn.ownership import is_stock, overrides
+from jaxnn.runtime.precision import precision
 from jaxnn.training import format_1, targets
 from jaxnn.training.cost_probes import cost_units, splits_into_rows
 from jaxnn.training.defaults import recipe_for
@@ -28,7 +29,6 @@ from jaxnn.training.holding_out import hold_out
 from jaxnn.training.newton import ample_steps
 from jaxnn.training.optimizer import is_stock_call
 from jaxnn.training.order import stride_of
-from jaxnn.training.precision import precision
 from jaxnn.training.program import Program
 from jaxnn.training.recipe import Recipe
 from jaxnn.training.scaling import absorbs_scaling
@@ -74,16 +74,16 @@ def prepare(
     A resumed fit passes its `earlier` setup, whose outputs, columns and scaling then stand.
     """
     _require_model(model)
-    checks.instance("data", data, Data)
+    require.instance("data", data, Data)
     columns = (earlier.columns, earlier.target_columns) if earlier else names_in(data)
-    rows = _checked_rows(model, data, columns, earlier.n_inputs if earlier else None)
+    rows = _as_rows(model, data, columns, earlier.n_inputs if earlier else None)
     n_inputs, checksum = rows.x.shape[1], fingerprint(rows)
     cost = default_cost(model) if cost is None else cost
     if recipe is None:
         recipe = format_1.recipe_for(model, rows) if edition == 1 else recipe_for(model, rows)
-    checks.instance("recipe", recipe, Recipe)
+    require.instance("recipe", recipe, Recipe)
     if init is not None:
-        init, n_outputs = _checked_init(model, init, rows)
+        init, n_outputs = _as_init(model, init, rows)
     else:
         n_outputs = earlier.n_outputs if earlier else targets.count_outputs(model, rows.y)
     _require_fit_to_train(model, cost, n_inputs, n_outputs)
@@ -121,7 +121,7 @@ def prepare(
     batch_size = min(recipe.batch_size or n_rows, n_rows)
     per_epoch = -(-n_rows // batch_size)
     total = (recipe.epochs or 0) * per_epoch if recipe.steps is None else recipe.steps
-    checks.count("the number of steps", total, least=0, most=checks.INT32_MAX // 2)
+    require.count("the number of steps", total, least=0, most=require.INT32_MAX // 2)
     holdout = recipe.holdout
     interval = per_epoch
     if holdout and holdout.checks:
@@ -228,17 +228,15 @@ def _require_fit_to_train(model: Model, cost: CostLike, n_inputs: int, n_outputs
         raise ValueError(f"l2 acts on parameters with two or more axes, and {model!r} has none")
 
 
-def _checked_rows(
-    model: Model, data: Data, columns: Any, n_inputs: int | None, name: str = ""
-) -> Data:
-    rows = checked(matched(data, *columns, name=name), name, finite_x=bool(name))
+def _as_rows(model: Model, data: Data, columns: Any, n_inputs: int | None, name: str = "") -> Data:
+    rows = as_arrays(matched(data, *columns, name=name), name, finite_x=bool(name))
     require_matching_h(model, rows.h)
     if n_inputs is not None and rows.x.shape[1] != n_inputs:
         raise ValueError(f"{name} x must have {n_inputs} columns, got {rows.x.shape[1]}".strip())
     return rows
 
 
-def _checked_init(model: Model, init: Params, rows: Data) -> tuple[Params, int]:
+def _as_init(model: Model, init: Params, rows: Data) -> tuple[Params, int]:
     """`init` in the model's own structure, and the number of outputs that it has."""
     try:
         leaves = [np.asarray(leaf, np.float64) for leaf in jax.tree.leaves(init, is_number_list)]
@@ -271,6 +269,6 @@ def _own_held_rows(
     """The user's own validation rows, if there are any."""
     if recipe.holdout is None or not isinstance(recipe.holdout.rows, Data):
         return None
-    held = _checked_rows(model, recipe.holdout.rows, columns, rows.x.shape[1], "validation")
+    held = _as_rows(model, recipe.holdout.rows, columns, rows.x.shape[1], "validation")
     targets.require_suitable(model, as_cost(cost), held, n_outputs, "validation y")
     return held

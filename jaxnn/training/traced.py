@@ -6,8 +6,8 @@ from typing import Any
 
 import jax
 
-from jaxnn import checks
-from jaxnn.training.meaning import Keyed
+from jaxnn import require
+from jaxnn.runtime.meaning import Keyed
 
 
 @jax.tree_util.register_dataclass
@@ -24,8 +24,8 @@ class Traced:
     @classmethod
     def of(cls, setting: Any, numbers: dict[str, Any], meaning: Hashable = None) -> "Traced":
         """`meaning` stands for a setting that cannot be trusted to compare equal only to itself."""
-        form = checks.with_fields(setting, **dict.fromkeys(numbers))
+        form = require.with_fields(setting, **dict.fromkeys(numbers))
         return cls(numbers, Keyed(form, meaning or form))
 
     def value(self) -> Any:
-        return checks.with_fields(self.form.value, **self.numbers)
+        return require.with_fields(self.form.value, **self.numbers)

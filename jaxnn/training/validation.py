@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from jaxnn import checks
+from jaxnn import require
 from jaxnn.data import Data
 
 # Users draw their data from `default_rng(0)`. Ranking rows by the same numbers would sort them.
@@ -41,20 +41,20 @@ class Validation:
     def __post_init__(self) -> None:
         rows = self.rows
         if isinstance(rows, float | np.floating) and 0 < rows < 1:
-            checks.settle(self, rows=float(rows))
+            require.settle(self, rows=float(rows))
         elif not isinstance(rows, Data) and not (isinstance(rows, str) and rows == "zero_weight"):
             raise ValueError(
                 'validation must be a fraction between 0 and 1, a jaxnn.Data or "zero_weight", '
                 f"got {rows!r}"
             )
-        checks.settle(
+        require.settle(
             self,
             last=bool(self.last),
             reshuffle=bool(self.reshuffle),
-            slices=checks.count("slices", self.slices),
-            checks=None if self.checks is None else checks.count("checks", self.checks),
-            seed=checks.seed("the validation seed", self.seed),
-            margin=checks.number("margin", self.margin),
+            slices=require.count("slices", self.slices),
+            checks=None if self.checks is None else require.count("checks", self.checks),
+            seed=require.seed("the validation seed", self.seed),
+            margin=require.number("margin", self.margin),
         )
 
 

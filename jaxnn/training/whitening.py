@@ -8,14 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxnn.training.chunks import row_chunks
-from jaxnn.training.column_stats import (
-    EPSILON,
-    column_spreads,
-    most_rounding,
-    reciprocal,
-    rounding,
-)
+from jaxnn.runtime.memory import row_chunks
+from jaxnn.training.column_stats import EPSILON, column_spreads, most_rounding, reciprocal, rounding
 from jaxnn.training.rank import dependencies
 
 SMALL_TABLE = 50_000

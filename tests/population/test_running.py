@@ -137,7 +137,7 @@ def test_ctrl_c_keeps_the_finished_members(tmp_path):
     arguments = (jn.UESMANN((2,)), XOR_AND, None, online(16))
     whole = jn.fit_many(*arguments, seeds=range(512))
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt) as caught:
-        patch.setattr("jaxnn.training.progress.ProgressBar.__call__", press_ctrl_c)
+        patch.setattr("jaxnn.runtime.progress.ProgressBar.__call__", press_ctrl_c)
         jn.fit_many(*arguments, seeds=range(512), executor=Impatient())
     jn.save(caught.value.fit, tmp_path / "part")
     part = jn.load(tmp_path / "part")

@@ -15,8 +15,9 @@ import pyarrow as pa
 import pytest
 
 import jaxnn as jn
+from jaxnn.runtime import progress
 from jaxnn.testing import assert_close
-from jaxnn.training import descent, objective, progress
+from jaxnn.training import descent, objective
 from tests.helpers import (
     IRIS,
     IRIS_NET,

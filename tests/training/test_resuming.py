@@ -91,7 +91,7 @@ def test_an_interrupted_fit_keeps_its_best_and_resumes_to_the_same_end(monkeypat
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt) as caught:
         patch.setattr(driver, "_first_stretch", lambda block: 13)
-        patch.setattr("jaxnn.training.progress.ProgressBar.__call__", press_ctrl_c)
+        patch.setattr("jaxnn.runtime.progress.ProgressBar.__call__", press_ctrl_c)
         jn.fit(IRIS_NET, IRIS, recipe=recipe)
     partial = caught.value.fit
     assert (partial.status, partial.steps) == ("interrupted", 13)

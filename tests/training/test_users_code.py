@@ -9,9 +9,9 @@ import optax
 import pytest
 
 import jaxnn as jn
+from jaxnn.runtime.memory import aligned_empty
 from jaxnn.sklearn import MLPRegressor
 from jaxnn.testing import assert_close
-from jaxnn.training.chunks import aligned_empty
 from tests.helpers import IRIS, LINE, adam, assert_same, cost_of, python, sgd
 
 LINEAR = jn.LinearRegression()

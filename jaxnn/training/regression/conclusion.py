@@ -9,9 +9,9 @@ import numpy as np
 from jaxnn.costs import as_cost
 from jaxnn.data import Data
 from jaxnn.models import Layer
+from jaxnn.runtime.precision import precision
 from jaxnn.training.column_stats import EPSILON, column_spreads, usual_values
 from jaxnn.training.newton import ample_steps
-from jaxnn.training.precision import precision
 from jaxnn.training.regression import likelihood as likelihoods
 from jaxnn.training.regression.refinement import polished, refined
 from jaxnn.training.regression.separation import is_split, separating_direction

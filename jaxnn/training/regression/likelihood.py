@@ -13,7 +13,7 @@ import numpy as np
 from jaxnn.costs import Cost, CostLike, CrossEntropy, SquaredError, as_cost, sees_parameters
 from jaxnn.models import Model, has_own_equation, output_kind
 from jaxnn.ownership import overrides
-from jaxnn.training.precision import precision
+from jaxnn.runtime.precision import precision
 
 
 class Terms(NamedTuple):

@@ -1,4 +1,4 @@
-"""Checks on settings. Each error names the argument, what it may be and what it was."""
+"""What settings must be. Each error names the argument, what it may be and what it was."""
 
 import copy
 import math

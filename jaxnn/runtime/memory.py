@@ -1,20 +1,17 @@
 """Host work on a large table: in pieces that stay in the cache, on every core."""
 
 import math
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
+from jaxnn.runtime.devices import usable_cores
+
 _CHUNK_VALUES = 1 << 17
 _THREADED_VALUES = 1 << 21  # Below this, starting threads costs more than they save.
 _ALIGNMENT = 64  # XLA's CPU backend uses an array in place if it starts on such a boundary.
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def row_chunks(table: np.ndarray, size: int | None = None) -> list[slice]:

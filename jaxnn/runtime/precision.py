@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
 from typing import Any
 
 import jax
 
-from jaxnn.models.layers import full_precision
+from jaxnn.runtime.devices import default_device
 
 _FIXED: tuple[tuple[Any, Any], ...] = (
     (jax.numpy_dtype_promotion, "standard"),  # Optax mixes its step counts with floats.
@@ -32,11 +31,10 @@ def precision(dtype: str) -> Iterator[None]:
         yield
 
 
-def default_device() -> Any:
-    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
-    return _first_device(chosen) if chosen is None or isinstance(chosen, str) else chosen
+def full_precision(platform: str) -> str | None:
+    """What to ask of JAX so that float32 products keep their accuracy.
 
-
-@cache
-def _first_device(backend: str | None) -> Any:
-    return jax.local_devices(backend=backend)[0]
+    Accelerators round them to 10 bits unless told not to. Processors never do, and asking there
+    only switches off XLA's fast matrix-vector code.
+    """
+    return None if platform == "cpu" else "highest"
