@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np, scipy.sparse
 import jaxnn as jn
 from jaxnn.sklearn import LinearRegression
-from jaxnn.tables.assignment import parse
+from jaxnn.assignment import parse
 from jaxnn.tables.dataset import load_dataset
 from jaxnn.tables.layout import Dialect
 

@@ -2,7 +2,7 @@
 
 import sys
 
-from jaxnn.tables import assignment
+from jaxnn import assignment
 
 
 def nn() -> None:

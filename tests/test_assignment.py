@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jaxnn.tables.assignment import parse
+from jaxnn.assignment import parse
 
 # The test rows contradict the training rows once, so the matrix is not symmetric.
 OR = "2 2 2\n4 3\n0 0 0\n0 1 1\n1 0 1\n1 1 1\n2 3\n0 1 0\n1 1 1\n"
