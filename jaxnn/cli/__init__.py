@@ -10,6 +10,7 @@ import jax
 import typer
 
 from jaxnn.cli import boolmap, compare, fit, nn, predict, trials
+from jaxnn.cli.options import with_groups
 from jaxnn.cli.terminal import complain
 from jaxnn.training.status import Diverged
 
@@ -28,7 +29,7 @@ for command in (
     nn.nn,
     nn.nnoneof,
 ):
-    app.command()(command)
+    app.command()(with_groups(command))
 
 
 def main() -> None:

@@ -17,35 +17,22 @@ def compare(
         Path | None, Argument(help="Your table. By default, sets that scikit-learn bundles.")
     ] = None,
     out: options.Out = options.OUT,
-    target: options.Target = None,
-    task: options.Task = None,
-    ignore: options.Ignore = None,
-    categorical: options.Categorical = None,
-    numeric: options.Numeric = None,
-    encoding: options.Encoding = options.UTF8,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    header: options.Header = None,
-    skip_rows: options.SkipRows = 0,
-    quotes: options.Quotes = None,
+    *,
+    columns: options.Columns,
+    reading: options.Reading,
 ) -> None:
     """Fit the same objective in jaxnn, Keras and scikit-learn, and see whether they agree."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # It prints a notice, and has no float64.
     from jaxnn.compare import three_way
     from jaxnn.compare.jobs import bundled_jobs, jobs_for
-    from jaxnn.tables.dataset import load_dataset
-    from jaxnn.tables.layout import Dialect
 
-    if table is None and target is not None:
+    if table is None and columns.target is not None:
         raise ValueError("--target needs a table: jaxnn compare FILE.csv --target COLUMN")
     if table is None:
         jobs = bundled_jobs()
     else:
-        dialect = Dialect(encoding, separator, decimal, header, skip_rows, quotes)
-        chosen: Any = {"task": task, "ignore": ignore or (), "categorical": categorical or ()}
-        chosen["numeric"] = numeric or ()
-        dataset = load_dataset(table, options.required_target(target), dialect, **chosen)
+        dataset = columns.of(table, reading)
         say(*dataset.notes)
         assert dataset.test is not None
         jobs = jobs_for(

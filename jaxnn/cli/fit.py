@@ -24,7 +24,7 @@ def fit(
         Option(help="By default a linear or logistic regression, or uesmann with --modulator."),
     ] = None,
     hidden: options.Hidden = None,
-    activation: options.Activation = None,
+    activation: Annotated[str | None, Option(help="relu, tanh, sigmoid, gelu and others.")] = None,
     l2: Annotated[
         float | None, Option("--l2", help="The penalty on weights. By default none.")
     ] = None,
@@ -39,38 +39,16 @@ def fit(
         int, Option(min=0, help="Picks the held-out rows and the starting weights.")
     ] = 0,
     out: options.Out = options.OUT,
-    target: options.Target = None,
-    task: options.Task = None,
-    modulator: Annotated[
-        str | None, Option(help="The column that holds h.", rich_help_panel="Columns")
-    ] = None,
-    ignore: options.Ignore = None,
-    categorical: options.Categorical = None,
-    numeric: options.Numeric = None,
-    encoding: options.Encoding = options.UTF8,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    header: options.Header = None,
-    skip_rows: options.SkipRows = 0,
-    quotes: options.Quotes = None,
+    *,
+    columns: options.Columns,
+    modulator: Annotated[str | None, options.column(help="The column that holds h.")] = None,
+    reading: options.Reading,
 ) -> None:
     """Fit a model to a table, score it on held-out rows, and save it with figures."""
     from jaxnn.tables import modelling
-    from jaxnn.tables.dataset import load_dataset
-    from jaxnn.tables.layout import Dialect
 
-    dataset = load_dataset(
-        table,
-        options.required_target(target),
-        Dialect(encoding, separator, decimal, header, skip_rows, quotes),
-        task=task or {"linear": "regression", "logistic": "classification"}.get(model or ""),
-        modulator=modulator,
-        ignore=ignore or (),
-        categorical=categorical or (),
-        numeric=numeric or (),
-        holdout=holdout,
-        seed=seed,
-    )
+    task = {"linear": "regression", "logistic": "classification"}.get(model or "")
+    dataset = columns.of(table, reading, task=task, modulator=modulator, holdout=holdout, seed=seed)
     schema, scored = dataset.schema, dataset.test or dataset.train
     if schema.classes:
         say(f"Task: classification of {schema.target}, {len(schema.classes)} classes (see --task).")

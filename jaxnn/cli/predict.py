@@ -17,24 +17,16 @@ def predict(
     table: Annotated[
         Path, Argument(help="Rows to predict. Columns are matched by name. - is standard input.")
     ],
-    encoding: options.Encoding = options.UTF8,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    header: options.Header = None,
-    skip_rows: options.SkipRows = 0,
-    quotes: options.Quotes = None,
+    reading: options.Reading,
 ) -> None:
     """Write one CSV row per input row: the prediction, then any probabilities."""
     import pandas as pd  # Commands import heavy libraries late, so that the others start quickly.
 
     from jaxnn.tables.dataset import Schema
-    from jaxnn.tables.layout import Dialect
 
     fit, stored = io.load_with_notes(model)
     schema = Schema.from_notes(stored, model)
-    x, h, notes = schema.read(
-        table, Dialect(encoding, separator, decimal, header, skip_rows, quotes)
-    )
+    x, h, notes = schema.read(table, reading)
     for note in notes:
         complain(note)
     outputs = fit.predict(x, h)

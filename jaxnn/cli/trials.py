@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -54,17 +54,9 @@ def trials(
         bool, Option("--show", help="Show the report saved in --out, and train nothing.")
     ] = False,
     out: options.Out = options.OUT,
-    target: options.Target = None,
-    task: options.Task = None,
-    ignore: options.Ignore = None,
-    categorical: options.Categorical = None,
-    numeric: options.Numeric = None,
-    encoding: options.Encoding = options.UTF8,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    header: options.Header = None,
-    skip_rows: options.SkipRows = 0,
-    quotes: options.Quotes = None,
+    *,
+    columns: options.Columns,
+    reading: options.Reading,
 ) -> None:
     """Train from one seed after another, and report how often and how fast it succeeds."""
     if show:
@@ -77,18 +69,10 @@ def trials(
         keep=save or "last",
     )
     sizes, notes = options.layer_sizes(hidden or ""), None
-    if target is None and not Path(problem).is_file():
+    if columns.target is None and not Path(problem).is_file():
         model, data = _built_in(problem, kind, sizes)
     else:
-        from jaxnn.tables.dataset import load_dataset
-        from jaxnn.tables.layout import Dialect
-
-        dialect = Dialect(encoding, separator, decimal, header, skip_rows, quotes)
-        chosen: Any = {"task": task, "ignore": ignore or (), "categorical": categorical or ()}
-        chosen["numeric"] = numeric or ()
-        dataset = load_dataset(
-            Path(problem), options.required_target(target), dialect, holdout=0, **chosen
-        )
+        dataset = columns.of(Path(problem), reading, holdout=0)
         say(*dataset.notes)
         model, data = jn.MLP(sizes, "sigmoid", dataset.schema.output), dataset.named_train
         recipe, notes = replace(recipe, scale=True), dataset.schema.to_notes()
