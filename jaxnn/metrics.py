@@ -30,6 +30,20 @@ def labels(outputs: Any) -> np.ndarray:
     return np.where(is_whole, column, column > 0.5).astype(np.int64)
 
 
+def per_class(probabilities: np.ndarray) -> np.ndarray:
+    """`(rows, classes)`, also from a flat array of the probabilities of class 1."""
+    if probabilities.ndim == 1:
+        return np.stack([1 - probabilities, probabilities], axis=1)
+    return probabilities
+
+
+def balancing_weights(classes: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:
+    """A factor for each row's `weight` that makes all classes count equally, at the same total."""
+    _, codes = np.unique(classes, return_inverse=True)
+    totals = np.bincount(codes, weight)
+    return (totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1))[codes]
+
+
 def accuracy(actual: Any, predicted: Any, weight: Any = None) -> float:
     """The share of rows in the right class. Both arguments take any form that `labels` does."""
     actual, predicted = labels(actual), labels(predicted)

@@ -32,7 +32,7 @@ def predict(
     outputs = fit.predict(x, h)
     columns: dict[str, Any] = {"prediction": outputs}
     if schema.classes is not None:
-        chances = np.stack([1 - outputs, outputs], axis=1) if outputs.ndim == 1 else outputs
+        chances = metrics.per_class(outputs)
         names = [plain(label) if sys.stdout.isatty() else label for label in schema.classes]
         columns["prediction"] = np.array([spreadsheet_text(name) for name in names])[
             metrics.labels(chances)

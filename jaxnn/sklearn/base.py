@@ -12,7 +12,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from jaxnn import io
+from jaxnn import io, metrics
 from jaxnn.data import Data, as_per_row
 from jaxnn.io.atomic import PathLike
 from jaxnn.population.results import Population
@@ -152,8 +152,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """`(rows, classes)`, in the order of `classes_`; `(rows, labels)` if multi-label."""
-        outputs = self._outputs(X)
-        return np.stack([1 - outputs, outputs], axis=1) if outputs.ndim == 1 else outputs
+        return metrics.per_class(self._outputs(X))
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         with np.errstate(divide="ignore"):
@@ -206,12 +205,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     def _class_weights(self, y: np.ndarray, weight: Any) -> np.ndarray:
         if y.ndim == 1 and isinstance(self.class_weight, str) and self.class_weight == "balanced":
-            # By total weight and not by count, so that a weight of 2 is a repeated row.
-            _, codes = np.unique(y, return_inverse=True)
-            totals = np.bincount(codes, weight)
-            return (totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1))[
-                codes
-            ]
+            return metrics.balancing_weights(y, weight)
         if y.ndim == 1 and isinstance(self.class_weight, dict):
             # Not through scikit-learn, which before 1.10 reads the label "007" as the number 7.
             labels = self.classes_.tolist()

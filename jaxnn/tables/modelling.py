@@ -49,8 +49,7 @@ def fit_dataset(
     if balanced:
         if not dataset.schema.classes:
             raise ValueError("--balanced is for classification, and this is a regression")
-        counts = np.bincount(train.y)
-        train = replace(train, weight=len(train.y) / (len(counts) * counts[train.y]))
+        train = replace(train, weight=metrics.balancing_weights(train.y))
     if not isinstance(model, Linear):
         return fit(model, train, cost, network_recipe(model, train, **training), seed=seed), []
     if any(value is not None for value in training.values()):
@@ -99,7 +98,7 @@ def scores(result: Fit, dataset: Dataset) -> tuple[dict[str, tuple[float, float]
             _regression_scores(rows.y, own) for own in (outputs, np.full(len(rows.y), seen.mean()))
         ]
     else:
-        chances = np.stack([1 - outputs, outputs], axis=1) if outputs.ndim == 1 else outputs
+        chances = metrics.per_class(outputs)
         shares = np.broadcast_to(
             np.bincount(seen, minlength=len(classes)) / len(seen), chances.shape
         )
@@ -120,7 +119,7 @@ def _regression_scores(y: np.ndarray, predicted: np.ndarray) -> dict[str, float]
 def _class_scores(y: np.ndarray, chances: np.ndarray) -> dict[str, float]:
     return {
         "accuracy": metrics.accuracy(y, chances),
-        "balanced accuracy": metrics.accuracy(y, chances, weight=1 / np.bincount(y)[y]),
+        "balanced accuracy": metrics.accuracy(y, chances, metrics.balancing_weights(y)),
         "log loss": -np.log(np.maximum(chances[np.arange(len(y)), y], 1e-15)).mean(),
     }
 
