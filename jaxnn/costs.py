@@ -17,7 +17,7 @@ import numpy as np
 
 from jaxnn import require
 from jaxnn.data import Data, as_columns
-from jaxnn.models import Model, Params, output_kind, outputs_of
+from jaxnn.models import Model, Params, output_kind, outputs_of, weights_of
 from jaxnn.ownership import overrides
 
 
@@ -212,11 +212,6 @@ def default_cost(model: Model) -> Cost:
     """`SquaredError` for a linear output, and `CrossEntropy` for a sigmoid or softmax."""
     has_logits = getattr(model, "output", "linear") != "linear" and hasattr(model, "logits")
     return CrossEntropy() if has_logits else SquaredError()
-
-
-def weights_of(params: Params) -> list[Any]:
-    """The leaves that `l2` penalises: matrices, and so not biases."""
-    return [leaf for leaf in jax.tree.leaves(params) if leaf.ndim >= 2]
 
 
 def weighted_mean(values: jax.Array, weight: Any) -> jax.Array:

@@ -10,8 +10,10 @@ from jaxnn.models.protocol import (
     has_own_equation,
     is_built_in,
     is_modulated,
+    is_weight,
     output_kind,
     outputs_of,
+    weights_of,
 )
 
 __all__ = [
@@ -31,6 +33,8 @@ __all__ = [
     "has_own_equation",
     "is_built_in",
     "is_modulated",
+    "is_weight",
     "output_kind",
     "outputs_of",
+    "weights_of",
 ]

@@ -9,7 +9,7 @@ from jaxnn.models.layers import squash
 from jaxnn.ownership import is_stock, overrides
 
 Params = Any
-"""Any pytree of arrays. Leaves with two or more axes are weights, which `l2` penalises."""
+"""Any pytree of arrays."""
 
 
 class Model(Protocol):
@@ -27,6 +27,15 @@ class Model(Protocol):
 
     def apply(self, params: Params, x: Any, *args: Any, **kwargs: Any) -> jax.Array:
         """Outputs `(rows, outputs)` for inputs `(rows, inputs)`."""
+
+
+def is_weight(leaf: jax.Array) -> bool:
+    """Whether a penalty acts on a parameter: so for a matrix, and not for a bias."""
+    return leaf.ndim >= 2
+
+
+def weights_of(params: Params) -> list[jax.Array]:
+    return list(filter(is_weight, jax.tree.leaves(params)))
 
 
 def is_modulated(model: Model) -> bool:

@@ -8,9 +8,9 @@ import jax
 import numpy as np
 
 from jaxnn import require
-from jaxnn.costs import Cost, weights_of
+from jaxnn.costs import Cost
 from jaxnn.data import Data, as_columns, is_number_list
-from jaxnn.models import MLP, Layer, Model, Params, outputs_of
+from jaxnn.models import MLP, Layer, Model, Params, outputs_of, weights_of
 from jaxnn.runtime.precision import precision
 from jaxnn.testing.differences import assert_close
 from jaxnn.testing.subjects import POINTS, Sampler, default_output, is_model, passed

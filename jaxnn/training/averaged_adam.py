@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from jaxnn.models import Params
+from jaxnn.models import Params, is_weight
 
 
 class Average(NamedTuple):
@@ -29,7 +29,7 @@ def averaged_adam(
     while the rate is high, so that any check can be the one to keep. `penalty` may be a schedule:
     the run then passes through simple networks and flexible ones, for validation to choose from.
     """
-    inner = optax.adamw(learning_rate, weight_decay=weight_decay, mask=is_weight, **adam)
+    inner = optax.adamw(learning_rate, weight_decay=weight_decay, mask=weight_mask, **adam)
 
     def init(params: Params) -> Any:
         return inner.init(params), Average(jnp.zeros((), jnp.int32), params)
@@ -47,10 +47,8 @@ def averaged_adam(
 
 
 def with_penalty(gradient: Params, params: Params, pull: Any) -> Params:
-    return jax.tree.map(
-        lambda g, p, counts: g + pull * p if counts else g, gradient, params, is_weight(params)
-    )
+    return jax.tree.map(lambda g, p: g + pull * p if is_weight(p) else g, gradient, params)
 
 
-def is_weight(params: Params) -> Any:
-    return jax.tree.map(lambda leaf: leaf.ndim >= 2, params)
+def weight_mask(params: Params) -> Params:
+    return jax.tree.map(is_weight, params)

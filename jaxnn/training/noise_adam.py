@@ -5,7 +5,7 @@ from typing import Any
 import jax.numpy as jnp
 import optax
 
-from jaxnn.training.averaged_adam import is_weight, with_penalty
+from jaxnn.training.averaged_adam import weight_mask, with_penalty
 
 _MEMORY_STEPS = 1000
 
@@ -27,5 +27,5 @@ def noise_adam(learning_rate: Any, penalty: float, weight_decay: float = 0.0, **
 
     follow = optax.GradientTransformationExtraArgs(lambda params: jnp.zeros(()), add_penalty)  # type: ignore[arg-type]
     return optax.chain(
-        follow, optax.adamw(learning_rate, weight_decay=weight_decay, mask=is_weight, **adam)
+        follow, optax.adamw(learning_rate, weight_decay=weight_decay, mask=weight_mask, **adam)
     )

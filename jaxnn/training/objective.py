@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jaxnn.costs import SquaredError, row_by_row, takes_whole_batches, targets_like, weighted_mean
 from jaxnn.data import Data
 from jaxnn.hashing import key_of
-from jaxnn.models import Linear, Model, Params, outputs_of
+from jaxnn.models import Linear, Model, Params, outputs_of, weights_of
 from jaxnn.ownership import overrides
 from jaxnn.training.order import permute
 from jaxnn.training.program import Problem, Program
@@ -209,7 +209,7 @@ class Objective:
 
 def count_units(params: Params) -> int:
     """Roughly the activations that one row takes."""
-    return sum(leaf.shape[0] for leaf in jax.tree.leaves(params) if leaf.ndim >= 2) or 1
+    return sum(weight.shape[0] for weight in weights_of(params)) or 1
 
 
 def batch_of(data: Data, rows: jax.Array, is_real: jax.Array | None = None) -> Data:

@@ -8,16 +8,17 @@ import jax
 import numpy as np
 
 from jaxnn import require
-from jaxnn.costs import (
-    CostLike,
-    CrossEntropy,
-    as_cost,
-    default_cost,
-    takes_whole_batches,
+from jaxnn.costs import CostLike, CrossEntropy, as_cost, default_cost, takes_whole_batches
+from jaxnn.data import Data, as_arrays, is_number_list, matched, names_in
+from jaxnn.models import (
+    Linear,
+    Model,
+    Params,
+    has_own_equation,
+    is_built_in,
+    outputs_of,
     weights_of,
 )
-from jaxnn.data import Data, as_arrays, is_number_list, matched, names_in
-from jaxnn.models import Linear, Model, Params, has_own_equation, is_built_in, outputs_of
 from jaxnn.models.protocol import require_matching_h
 from jaxnn.ownership import is_stock, overrides
 from jaxnn.runtime.precision import precision
