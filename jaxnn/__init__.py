@@ -15,19 +15,28 @@ from jaxnn.models import (
     OutputBlending,
 )
 from jaxnn.population.fitting import fit_many
-from jaxnn.population.results import Population
 from jaxnn.population.trials import trials
-from jaxnn.training.averaged_adam import averaged_adam
-from jaxnn.training.defaults import default_recipe
-from jaxnn.training.fitting import fit, resume
-from jaxnn.training.newton import newton
-from jaxnn.training.noise_adam import noise_adam
-from jaxnn.training.optimizer import Optimizer, Schedule
-from jaxnn.training.recipe import Recipe
-from jaxnn.training.result import Fit, History
-from jaxnn.training.status import ConvergenceWarning, Diverged, Interrupted, Status
-from jaxnn.training.stopping import CostChange, GradientNorm, MaxError, MeanError, Patience
-from jaxnn.training.validation import Validation
+from jaxnn.training.fit import fit
+from jaxnn.training.networks.averaged_adam import averaged_adam
+from jaxnn.training.networks.noise_adam import noise_adam
+from jaxnn.training.preparing.defaults import default_recipe
+from jaxnn.training.recipe.optimizer import Optimizer, Schedule
+from jaxnn.training.recipe.recipe import Recipe
+from jaxnn.training.recipe.status import ConvergenceWarning, Diverged, Interrupted, Status
+from jaxnn.training.recipe.stopping import (
+    CostChange,
+    GradientNorm,
+    MaxError,
+    MeanError,
+    Patience,
+    Reading,
+    StopRule,
+)
+from jaxnn.training.recipe.validation import Validation
+from jaxnn.training.regression.newton import newton
+from jaxnn.training.results.fit import Fit, History
+from jaxnn.training.results.population import Population
+from jaxnn.training.resume import resume
 
 __all__ = [
     "MLP",
@@ -53,10 +62,12 @@ __all__ = [
     "OutputBlending",
     "Patience",
     "Population",
+    "Reading",
     "Recipe",
     "Schedule",
     "SquaredError",
     "Status",
+    "StopRule",
     "Validation",
     "averaged_adam",
     "datasets",

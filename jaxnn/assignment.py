@@ -11,8 +11,8 @@ from jaxnn.costs import SquaredError
 from jaxnn.data import Data
 from jaxnn.models import MLP
 from jaxnn.population.fitting import fit_many
-from jaxnn.training.optimizer import Optimizer
-from jaxnn.training.recipe import Recipe
+from jaxnn.training.recipe.optimizer import Optimizer
+from jaxnn.training.recipe.recipe import Recipe
 
 MAX_UNITS = 10_000
 _STARTS = 16

@@ -17,8 +17,9 @@ import numpy as np
 
 from jaxnn import require
 from jaxnn.data import Data, as_columns
-from jaxnn.models import Model, Params, output_kind, outputs_of, weights_of
+from jaxnn.models import Model, OutputBlending, Params, output_kind, outputs_of, weights_of
 from jaxnn.ownership import overrides
+from jaxnn.targets import are_labels, refuse
 
 
 @dataclass(frozen=True)
@@ -30,9 +31,12 @@ class Cost:
     Attributes:
         l2: The penalty on weights: scikit-learn's `Ridge(alpha)`, and its `1 / C`. For a
             regression it may be one number per input.
+        reads_only_errors: Set it on a class whose loss depends on outputs - targets alone.
+            `scale=True` then standardises the targets. The loss still gets your units.
     """
 
     l2: Any = 0.0
+    reads_only_errors: ClassVar[bool] = False
 
     def __init_subclass__(cls, **settings: Any) -> None:
         super().__init_subclass__(**settings)
@@ -60,6 +64,9 @@ class Cost:
     def loss(self, outputs: jax.Array, targets: jax.Array) -> jax.Array:
         """The loss of each entry of `outputs`, `(rows, outputs)`. Each row's are summed."""
         raise NotImplementedError(f"{type(self).__name__} must define loss(outputs, targets)")
+
+    def require_suitable(self, model: Model, data: Data, n_outputs: int, name: str) -> None:
+        """Raise `ValueError` for rows, in NumPy, that it cannot take. `name` is that of their y."""
 
     def row_losses(self, params: Params, model: Model, data: Data) -> jax.Array:
         """`(rows,)` losses, before row weights and the penalty."""
@@ -100,6 +107,8 @@ def _declare_fields(kind: type) -> None:
 class SquaredError(Cost):
     """(1 / 2m) times the sum of (output - target)² over rows and outputs, plus the penalty."""
 
+    reads_only_errors: ClassVar[bool] = True
+
     def loss(self, outputs: jax.Array, targets: jax.Array) -> jax.Array:
         return 0.5 * (outputs - targets) ** 2
 
@@ -123,7 +132,7 @@ class CrossEntropy(Cost):
         return losses - (1 - targets) * jnp.log(jnp.maximum(1 - outputs, least))
 
     def row_losses(self, params: Params, model: Model, data: Data) -> jax.Array:
-        self.require_logits(model)
+        _require_logits(model)
         logits = outputs_of(model, params, data.x, data.h, "logits")
         categorical = output_kind(model, logits.shape[1]) == "softmax"
         if overrides(self, "loss"):
@@ -134,13 +143,30 @@ class CrossEntropy(Cost):
             return -(targets * jax.nn.log_softmax(logits)).sum(axis=1)
         return (_softplus(logits) - targets * logits).sum(axis=1)
 
-    @staticmethod
-    def require_logits(model: Model) -> None:
-        if getattr(model, "output", "linear") == "linear" or not hasattr(model, "logits"):
-            raise ValueError(
-                "cost CrossEntropy needs a model with logits and a sigmoid or softmax output, "
-                f"got {model!r}"
-            )
+    def require_suitable(self, model: Model, data: Data, n_outputs: int, name: str) -> None:
+        _require_logits(model)
+        if not are_labels(model, y := data.y, n_outputs):
+            refuse(name, y, (y < 0) | (y > 1), "lie from 0 to 1 under cross-entropy")
+            if output_kind(model, n_outputs) == "softmax":
+                sums = y.sum(axis=1, keepdims=True, dtype=np.float64)
+                refuse(
+                    name, sums, abs(sums - 1) > 1e-3, "sum to 1 in each row for a softmax output"
+                )
+        if isinstance(model, OutputBlending):
+            h = data.h[:, None]
+            refuse("h", h, (h < 0) | (h > 1), "lie from 0 to 1 for blending under cross-entropy")
+
+
+def _gives_probabilities(model: Model) -> bool:
+    return getattr(model, "output", "linear") != "linear" and hasattr(model, "logits")
+
+
+def _require_logits(model: Model) -> None:
+    if not _gives_probabilities(model):
+        raise ValueError(
+            "cost CrossEntropy needs a model with logits and a sigmoid or softmax output, "
+            f"got {model!r}"
+        )
 
 
 @jax.custom_jvp
@@ -201,6 +227,11 @@ def sees_parameters(cost: Cost) -> bool:
     return takes_whole_batches(cost) or overrides(cost, "row_losses", "penalty")
 
 
+def is_least_squares(cost: Cost) -> bool:
+    """Whether it is `SquaredError` unaltered, and so the same cost in any units."""
+    return type(cost).loss is SquaredError.loss and not sees_parameters(cost)
+
+
 def row_by_row(cost: Cost, params: Params, model: Model, data: Data) -> jax.Array:
     """`(rows,)` losses from `mean_loss`, so that weights hold though it may know of none."""
     rows = Data(data.x, data.y, data.h, jnp.ones(len(data.x), data.x.dtype))
@@ -210,8 +241,7 @@ def row_by_row(cost: Cost, params: Params, model: Model, data: Data) -> jax.Arra
 
 def default_cost(model: Model) -> Cost:
     """`SquaredError` for a linear output, and `CrossEntropy` for a sigmoid or softmax."""
-    has_logits = getattr(model, "output", "linear") != "linear" and hasattr(model, "logits")
-    return CrossEntropy() if has_logits else SquaredError()
+    return CrossEntropy() if _gives_probabilities(model) else SquaredError()
 
 
 def weighted_mean(values: jax.Array, weight: Any) -> jax.Array:
@@ -227,7 +257,7 @@ def targets_like(outputs: jax.Array, y: Any, model: Model) -> jax.Array:
     rows, n_outputs = outputs.shape
     if y.shape == outputs.shape:
         return y
-    if y.shape != (rows, 1) or output_kind(model, n_outputs) == "linear":
+    if len(y) != rows or not are_labels(model, y, n_outputs):
         raise ValueError(f"y must match the outputs' shape {outputs.shape}, got shape {y.shape}")
     # Traced code cannot raise, so a label with no output makes the cost NaN.
     known = (y >= 0) & (y < n_outputs) & (y == jnp.floor(y))

@@ -12,7 +12,7 @@ import typer
 from jaxnn.cli import boolmap, compare, fit, nn, predict, trials
 from jaxnn.cli.options import with_groups
 from jaxnn.cli.terminal import complain
-from jaxnn.training.status import Diverged
+from jaxnn.training.recipe.status import Diverged
 
 app = typer.Typer(
     help="Fit regressions and small networks, and check them against Keras and scikit-learn.",

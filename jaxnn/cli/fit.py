@@ -66,7 +66,7 @@ def fit(
     chosen = modelling.choose_model(schema, model, hidden=sizes, activation=activation)
     training = {"epochs": epochs, "learning_rate": rate, "batch_size": batch_size}
     result, notes = modelling.fit_dataset(dataset, chosen, l2, balanced, seed, **training)
-    result = replace(result, setup=replace(result.setup, columns=tuple(schema.inputs)))
+    result = replace(result, problem=replace(result.problem, columns=tuple(schema.inputs)))
     _remove_earlier_figures(out)
     io.save(result, out / "model.safetensors", notes=schema.to_notes())
     say(*notes, f"Model: {type(chosen).__name__}, {result.status} after {result.steps:,} steps.")

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -68,7 +68,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
     def gathered(**given: Any) -> None:
         for name, group in groups.items():
-            given[name] = group(**{field: given.pop(field) for field in group.__match_args__})
+            given[name] = group(**{own.name: given.pop(own.name) for own in fields(group)})
         command(**given)
 
     functools.update_wrapper(gathered, command, assigned=("__name__", "__doc__"))

@@ -13,7 +13,7 @@ from jaxnn.compare.keras_probe import KerasProbe, Term
 from jaxnn.costs import CrossEntropy, SquaredError
 from jaxnn.data import Data
 from jaxnn.models import output_kind
-from jaxnn.training.task import Task
+from jaxnn.training.problem import Problem
 
 
 class _Factor(NamedTuple):
@@ -24,7 +24,7 @@ class _Factor(NamedTuple):
 
 
 def explain_cost(
-    cost: Term, penalty: Term, keras: KerasProbe, task: Task, batch: Data, tolerance: float
+    cost: Term, penalty: Term, keras: KerasProbe, problem: Problem, batch: Data, tolerance: float
 ) -> str:
     """What lies between jaxnn's `cost` on `batch` and Keras's; empty if nothing known does.
 
@@ -38,8 +38,8 @@ def explain_cost(
     def closes(factor: float, assumed_penalty: Term) -> bool:
         return _agree(_plus(assumed_penalty, factor, loss), keras_cost, tolerance)
 
-    certain = _measured_factors(keras, task, batch, keras_penalty, tolerance)
-    possible = _possible_factors(task)
+    certain = _measured_factors(keras, problem, batch, keras_penalty, tolerance)
+    possible = _possible_factors(problem)
     for count in range(len(possible) + 1):
         for chosen in itertools.combinations(possible, count):
             factors = (*certain, *chosen)
@@ -56,7 +56,7 @@ def explain_cost(
 
 
 def _measured_factors(
-    keras: KerasProbe, task: Task, batch: Data, penalty: Term, tolerance: float
+    keras: KerasProbe, problem: Problem, batch: Data, penalty: Term, tolerance: float
 ) -> list[_Factor]:
     """Conventions that show in how Keras's loss responds to other batches."""
     cost = keras.cost(batch).value
@@ -72,7 +72,7 @@ def _measured_factors(
     if doubles_on(batch.take(np.tile(np.arange(rows), 2))):
         factors.append(_Factor(rows, f"Keras sums over the {rows} rows where jaxnn averages"))
     if batch.weight is not None and batch.weight.any():
-        mean = task.data.weight.mean()
+        mean = problem.rows.data.weight.mean()
         if doubles_on(replace(batch, weight=2 * batch.weight)):
             reason = f"jaxnn divides the row weights by their mean, {mean:.4g}, and Keras does not"
             factors.append(_Factor(mean, reason))
@@ -82,14 +82,14 @@ def _measured_factors(
     return [factor for factor in factors if abs(factor.size - 1) > tolerance]
 
 
-def _possible_factors(task: Task) -> list[_Factor]:
+def _possible_factors(problem: Problem) -> list[_Factor]:
     """Conventions that could apply to this problem."""
-    factors, n_outputs = [], task.setup.n_outputs
-    if isinstance(task.setup.cost, SquaredError):
+    factors, n_outputs = [], problem.n_outputs
+    if isinstance(problem.cost, SquaredError):
         half = "a factor of 2, as jaxnn halves the squared error and Keras does not"
         factors.append(_Factor(2, half))
-    is_softmax = output_kind(task.setup.model, n_outputs) == "softmax"
-    is_categorical = is_softmax and isinstance(task.setup.cost, CrossEntropy)  # Keras sums it too.
+    is_softmax = output_kind(problem.model, n_outputs) == "softmax"
+    is_categorical = is_softmax and isinstance(problem.cost, CrossEntropy)  # Keras sums it too.
     if n_outputs > 1 and not is_categorical:
         mean = f"Keras averages over the {n_outputs} outputs where jaxnn sums"
         factors.append(_Factor(1 / n_outputs, mean))

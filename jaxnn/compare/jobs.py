@@ -9,7 +9,7 @@ from sklearn import datasets
 from jaxnn.data import Data
 from jaxnn.models import MLP, LinearRegression, LogisticRegression, Model
 from jaxnn.models.layers import output_for
-from jaxnn.training.validation import split_rows
+from jaxnn.training.recipe.validation import split_rows
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from jaxnn.compare.gaps import TRAJECTORY_SLACK, moved, relative_gap, step_floor
 from jaxnn.compare.keras_probe import KerasProbe
 from jaxnn.data import Data
 from jaxnn.models import Params
-from jaxnn.training.optimizer import Optimizer, OptimizerLike
+from jaxnn.training.recipe.optimizer import Optimizer, OptimizerLike
 
 _MOST_CAUSES = 3
 _OPTAX_EPSILON = 1e-8

@@ -17,15 +17,18 @@ from jaxnn.compare.optimizer_causes import Replay, explain_steps
 from jaxnn.costs import CostLike
 from jaxnn.data import Data
 from jaxnn.models import Model, Params, outputs_of
+from jaxnn.models.sizes import param_shapes
 from jaxnn.plot import style
 from jaxnn.runtime.precision import precision
 from jaxnn.testing.differences import Difference, worst_difference
-from jaxnn.training.block import assemble
-from jaxnn.training.fitting import fit, resume
-from jaxnn.training.objective import Objective
-from jaxnn.training.recipe import Recipe
-from jaxnn.training.status import Diverged
-from jaxnn.training.task import Task, param_shapes, prepare
+from jaxnn.training.assembling.block import assemble
+from jaxnn.training.fit import fit
+from jaxnn.training.loop.objective import Objective
+from jaxnn.training.preparing.prepare import prepare
+from jaxnn.training.problem import Problem
+from jaxnn.training.recipe.recipe import Recipe
+from jaxnn.training.recipe.status import Diverged
+from jaxnn.training.resume import resume
 
 TOLERANCES = {"float32": 1e-4, "float64": 1e-9}
 """The largest gap that counts as rounding, relative to the largest value in a stage."""
@@ -115,19 +118,19 @@ def compare_steps(
     if recipe.scale or recipe.validation is not None:
         raise ValueError("recipe must not scale or hold out rows, since Keras would see other data")
     recipe = replace(recipe, shuffle="none", stop=None, keep="last")
-    task = prepare(model, data, cost, recipe, init)
-    require.count("the recipe's steps", task.total_steps)
-    like = param_shapes(model, task.setup.n_inputs, task.setup.n_outputs)
+    problem = prepare(model, data, cost, recipe, init)
+    require.count("the recipe's steps", problem.total_steps)
+    like = param_shapes(model, problem.n_inputs, problem.n_outputs)
     with KerasProbe(keras_model, like, getattr(model, "intercept", True)) as keras:
         if init is not None:
             keras.params = init
         recipe = replace(recipe, dtype=recipe.dtype or keras.dtype)
-        task = prepare(model, data, cost, recipe, keras.params)
+        problem = prepare(model, data, cost, recipe, keras.params)
         # Keras keeps its loss and its rate in its global float type, whatever its layers use.
-        types = (task.setup.dtype, keras.dtype, str(keras.optimizer.learning_rate.dtype))
+        types = (problem.dtype, keras.dtype, str(keras.optimizer.learning_rate.dtype))
         tolerance = max(TOLERANCES["float64" if "64" in each else "float32"] for each in types)
-        findings = _before_stepping(task, keras, tolerance)
-        later, gaps = _stepping(task, keras, tolerance)
+        findings = _before_stepping(problem, keras, tolerance)
+        later, gaps = _stepping(problem, keras, tolerance)
         return StepReport(_with_first_cause([*findings, *later]), gaps)
 
 
@@ -146,17 +149,17 @@ def _with_first_cause(findings: list[_Finding]) -> tuple[Stage, ...]:
     return tuple(stages)
 
 
-def _batch(task: Task, step: int) -> Data:
-    start = step % task.setup.steps_per_epoch * task.program.batch_size
-    return task.data.take(slice(start, start + task.program.batch_size))
+def _batch(problem: Problem, step: int) -> Data:
+    start = step % problem.steps_per_epoch * problem.spec.batch_size
+    return problem.rows.data.take(slice(start, start + problem.spec.batch_size))
 
 
-def _before_stepping(task: Task, keras: KerasProbe, tolerance: float) -> list[_Finding]:
-    model, size = task.setup.model, task.program.batch_size
-    with precision(task.setup.dtype):
-        problem = assemble([task]).problems
-        objective, batch = Objective(task.program, problem), problem.train.take(slice(size))
-        params = jax.tree.map(lambda leaf: jax.numpy.asarray(leaf, task.setup.dtype), task.init)
+def _before_stepping(problem: Problem, keras: KerasProbe, tolerance: float) -> list[_Finding]:
+    model, size = problem.model, problem.spec.batch_size
+    with precision(problem.dtype):
+        inputs = assemble([problem]).inputs
+        objective, batch = Objective(problem.spec, inputs), inputs.train.take(slice(size))
+        params = jax.tree.map(lambda leaf: jax.numpy.asarray(leaf, problem.dtype), problem.init)
         method = "logits" if keras.gives_logits and hasattr(model, "logits") else "apply"
         outputs = outputs_of(model, params, batch.x, batch.h, method)
         (value, _), gradient = jax.value_and_grad(objective.on_batch, has_aux=True)(
@@ -164,12 +167,12 @@ def _before_stepping(task: Task, keras: KerasProbe, tolerance: float) -> list[_F
         )
         cost = Term(*jax.device_get((value, gradient)))
         penalty = Term(*jax.device_get(jax.value_and_grad(objective.penalty)(params)))
-    rows = _batch(task, 0)
+    rows = _batch(problem, 0)
     keras_cost = keras.cost(rows)
 
     def explain() -> str:
-        keras.params = task.init
-        return explain_cost(cost, penalty, keras, task, rows, tolerance)
+        keras.params = problem.init
+        return explain_cost(cost, penalty, keras, problem, rows, tolerance)
 
     return [
         _Finding(_stage("outputs", outputs, keras.outputs(rows), tolerance)),
@@ -178,18 +181,24 @@ def _before_stepping(task: Task, keras: KerasProbe, tolerance: float) -> list[_F
     ]
 
 
-def _stepping(task: Task, keras: KerasProbe, tolerance: float) -> tuple[list[_Finding], np.ndarray]:
-    setup, start = task.setup, task.init
+def _stepping(
+    problem: Problem, keras: KerasProbe, tolerance: float
+) -> tuple[list[_Finding], np.ndarray]:
+    start = problem.init
     ours = fit(
-        setup.model, task.data, setup.cost, replace(setup.recipe, steps=0, epochs=None), init=start
+        problem.model,
+        problem.rows.data,
+        problem.cost,
+        replace(problem.recipe, steps=0, epochs=None),
+        init=start,
     )
     trajectory: list[Stage] = []
     kept: dict[int, Params] = {}
     has_parted = False
-    for step in range(task.total_steps):
-        keras.step(_batch(task, step))
+    for step in range(problem.total_steps):
+        keras.step(_batch(problem, step))
         try:
-            ours = resume(ours, task.data, steps=1, progress=False)
+            ours = resume(ours, problem.rows.data, steps=1, progress=False)
         except Diverged as error:
             ours = error.fit
         if step == 0:
@@ -203,8 +212,8 @@ def _stepping(task: Task, keras: KerasProbe, tolerance: float) -> tuple[list[_Fi
             break
     gaps = np.array([stage.gap for stage in trajectory])
     update = _stage("one update", *updates, tolerance, step_floor(start, keras.dtype, tolerance))
-    replay = Replay(keras, partial(_batch, task), start, kept, tolerance)
-    explain = partial(explain_steps, replay, setup.recipe.optimizer, best_ratio(*updates))
+    replay = Replay(keras, partial(_batch, problem), start, kept, tolerance)
+    explain = partial(explain_steps, replay, problem.recipe.optimizer, best_ratio(*updates))
     return [_Finding(update, explain), _Finding(trajectory[gaps.argmax()], explain)], gaps
 
 

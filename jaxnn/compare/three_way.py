@@ -24,10 +24,10 @@ from jaxnn.compare.sklearn_models import from_sklearn
 from jaxnn.costs import default_cost
 from jaxnn.models import Layer, Linear, LinearRegression, LogisticRegression, Params, output_kind
 from jaxnn.testing.differences import worst_difference
-from jaxnn.training.fitting import fit
-from jaxnn.training.optimizer import Optimizer
-from jaxnn.training.recipe import Recipe
-from jaxnn.training.result import Fit
+from jaxnn.training.fit import fit
+from jaxnn.training.recipe.optimizer import Optimizer
+from jaxnn.training.recipe.recipe import Recipe
+from jaxnn.training.results.fit import Fit
 
 LIBRARIES = ("jaxnn", "Keras", "scikit-learn")
 L2 = 1.0

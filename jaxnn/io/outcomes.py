@@ -1,63 +1,51 @@
-"""An `Outcome` as named arrays and back."""
-
-from typing import Any
+"""An `Outcome` from its named arrays."""
 
 import jax
 import numpy as np
 
+from jaxnn.io import format_1
 from jaxnn.io.container import Arrays
-from jaxnn.training.driver import Outcome
-from jaxnn.training.program import Report
-from jaxnn.training.setup import Setup
-from jaxnn.training.status import BY_CODE
-from jaxnn.training.task import param_shapes
-
-_COSTS = Report._fields[1:]
-_COUNTS = ("status", "steps", "checked")
-_LOGS = ("log_steps", "log_cost", "log_validation_cost")
+from jaxnn.models.sizes import param_shapes
+from jaxnn.runtime.trees import named
+from jaxnn.training.loop.state import COSTS, Log, Outcome
+from jaxnn.training.problem import Problem
+from jaxnn.training.recipe.status import BY_CODE
 
 
-def to_arrays(outcome: Outcome, prefix: str = "") -> Arrays:
-    arrays = _named(outcome.report.params)
-    arrays |= {name: getattr(outcome.report, name) for name in _COSTS}
-    arrays |= {name: getattr(outcome, name) for name in (*_COUNTS, *_LOGS)}
-    arrays |= {f"state.{index}": leaf for index, leaf in enumerate(outcome.state)}
-    return {prefix + name: array for name, array in arrays.items()}
-
-
-def from_arrays(arrays: Arrays, setup: Setup, prefix: str = "") -> Outcome:
-    """Every shape is checked against what `setup` calls for."""
-    members = len(arrays[prefix + "status"])
-    points = len(arrays[prefix + "log_steps"])
+def from_arrays(arrays: Arrays, problem: Problem) -> Outcome:
+    """The inverse of `named`. Every shape is held to what `problem` calls for."""
+    arrays = format_1.upgraded_arrays(arrays, problem)
+    members, points = len(arrays["status"]), len(arrays["log.steps"])
 
     def read(name: str, *shape: int, kind: str = "f") -> np.ndarray:
-        array = arrays[prefix + name]
+        array = arrays[name]
         if array.shape != shape or array.dtype.kind != kind:
             raise ValueError(f"its array {name} is {array.dtype} {array.shape}, not {shape}")
         return array
 
-    n_inputs = setup.n_inputs if setup.folded else setup.n_scaled_inputs
-    template = param_shapes(setup.model, n_inputs, setup.n_outputs)
-    leaves = [read(name, members, *leaf.shape) for name, leaf in _named(template).items()]
-    params = jax.tree.unflatten(jax.tree.structure(template), leaves)
-    status, steps, checked = (read(name, members, kind="i") for name in _COUNTS)
-    if not ((status >= 0) & (status < len(BY_CODE))).all():
+    n_inputs = problem.n_inputs if problem.folded else problem.n_scaled_inputs
+    template = param_shapes(problem.model, n_inputs, problem.n_outputs)
+    leaves = [read(name, members, *leaf.shape) for name, leaf in named(template, "params").items()]
+    costs = {name: read(name, members) for name in COSTS}
+    counts = {name: read(name, members, kind="i") for name in ("status", "steps", "last_check")}
+    if not ((counts["status"] >= 0) & (counts["status"] < len(BY_CODE))).all():
         raise ValueError("it holds an unknown status")
-    n_state = sum(name.startswith(prefix + "state.") for name in arrays)
+    values = {
+        name: read(f"log.values.{name}", members, points)
+        for name in {"cost", *within(arrays, "log.values")}
+    }
     return Outcome(
-        Report(params, *(read(name, members) for name in _COSTS)),
-        status,
-        steps,
-        checked,
-        [arrays[f"{prefix}state.{index}"] for index in range(n_state)],
-        read("log_steps", points, kind="i"),
-        read("log_cost", members, points),
-        read("log_validation_cost", members, points * (setup.recipe.validation is not None)),
+        params=jax.tree.unflatten(jax.tree.structure(template), leaves),
+        state=within(arrays, "state"),
+        log=Log(read("log.steps", points, kind="i"), values),
+        **costs | counts,
     )
 
 
-def _named(params: Any) -> dict[str, Any]:
+def within(arrays: Arrays, prefix: str) -> Arrays:
+    """Those whose names start with `prefix` and a dot, without those."""
     return {
-        "params." + jax.tree_util.keystr(path, simple=True, separator="."): leaf
-        for path, leaf in jax.tree.leaves_with_path(params)
+        name[len(prefix) + 1 :]: own
+        for name, own in arrays.items()
+        if name.startswith(prefix + ".")
     }

@@ -8,14 +8,15 @@ import numpy as np
 from jaxnn import require
 from jaxnn.costs import as_cost
 from jaxnn.data import Data, as_arrays, matched
-from jaxnn.io import container, outcomes
+from jaxnn.io import container, format_1, outcomes
 from jaxnn.io.atomic import PathLike
 from jaxnn.io.settings import Decoder, Encoder
-from jaxnn.population.results import Population
-from jaxnn.training.recipe import Recipe
-from jaxnn.training.result import Fit
-from jaxnn.training.setup import Setup
-from jaxnn.training.validation import Validation
+from jaxnn.runtime.trees import named
+from jaxnn.training.problem import Problem
+from jaxnn.training.recipe.recipe import Recipe
+from jaxnn.training.recipe.validation import Validation
+from jaxnn.training.results.fit import Fit
+from jaxnn.training.results.population import Population
 
 
 def save(result: Fit | Population, path: PathLike, *, notes: Any = None) -> None:
@@ -28,20 +29,24 @@ def save(result: Fit | Population, path: PathLike, *, notes: Any = None) -> None
     encode = Encoder()
     description: dict[str, Any] = {}
     if isinstance(result, Fit):
-        description |= {"kind": "fit", "seed": result.seed, "setup": encode(storable(result.setup))}
-        arrays = outcomes.to_arrays(result.outcome.members(np.newaxis))
+        description |= {
+            "kind": "fit",
+            "seed": result.seed,
+            "problem": encode(storable(result.problem)),
+        }
+        arrays = named(result.outcome.members(np.newaxis))
     elif isinstance(result, Population):
         result.require_members()
         description |= {
             "kind": "population",
-            "setups": [encode(storable(setup)) for setup in result.setups],
+            "problems": [encode(storable(problem)) for problem in result.problems],
             "grid": result.grid,
             "seconds_per_step": result.seconds_per_step,
         }
         result = result.compact()
         arrays = {"members": result.members}
         for number, outcome in enumerate(result.groups):
-            arrays |= outcomes.to_arrays(outcome, f"group.{number}.")
+            arrays |= named(outcome, f"group.{number}")
     else:
         raise ValueError(
             f"save takes a Fit or a Population, then a path; got {type(result).__name__}"
@@ -62,14 +67,14 @@ def load(path: PathLike, **custom: Any) -> Any:
 def load_with_notes(path: PathLike, **custom: Any) -> tuple[Any, Any]:
     """What `load` gives, and the `notes` that were given to `save`."""
     with container.reading(path) as (description, arrays):
-        decode = Decoder(arrays, custom)
+        description, decode = format_1.upgraded_description(description), Decoder(arrays, custom)
         if description["kind"] == "fit":
-            setup = _sound(decode(description["setup"]))
-            outcome = outcomes.from_arrays(arrays, setup).members(0)
-            result: Any = Fit(setup, require.seed("seed", description["seed"]), outcome)
+            problem = _sound(decode(description["problem"]))
+            outcome = outcomes.from_arrays(arrays, problem).members(0)
+            result: Any = Fit(problem, require.seed("seed", description["seed"]), outcome)
         elif description["kind"] == "population":
             result = _population(
-                description, arrays, tuple(map(_sound, decode(description["setups"])))
+                description, arrays, tuple(map(_sound, decode(description["problems"])))
             )
         else:
             raise ValueError(f"it holds a {description['kind']!r}, not a fit or a population")
@@ -79,55 +84,59 @@ def load_with_notes(path: PathLike, **custom: Any) -> tuple[Any, Any]:
         return result, notes
 
 
-def storable(setup: Setup) -> Setup:
-    """`setup`, with the user's validation rows as plain arrays in the training columns' order."""
-    holdout = setup.recipe.holdout
+def storable(problem: Problem) -> Problem:
+    """`problem`, with the user's validation rows as plain arrays in the training columns' order."""
+    holdout = problem.recipe.holdout
     if holdout is None or not isinstance(rows := holdout.rows, Data):
-        return setup
-    rows = as_arrays(matched(rows, setup.columns, setup.target_columns))
-    full = isinstance(setup.recipe.validation, Validation)
+        return problem
+    rows = as_arrays(matched(rows, problem.columns, problem.target_columns))
+    full = isinstance(problem.recipe.validation, Validation)
     validation = replace(holdout, rows=rows) if full else rows
-    return replace(setup, recipe=replace(setup.recipe, validation=validation))
+    return replace(problem, recipe=replace(problem.recipe, validation=validation))
 
 
-def _sound(setup: Setup) -> Setup:
+def _sound(problem: Problem) -> Problem:
     """Check what `prepare` would have, since these values come from a file."""
-    require.instance("recipe", setup.recipe, Recipe)
-    require.choice("dtype", setup.dtype, ("float32", "float64"))
-    as_cost(setup.cost)
+    require.instance("recipe", problem.recipe, Recipe)
+    require.choice("dtype", problem.dtype, ("float32", "float64"))
+    as_cost(problem.cost)
     for name in ("n_inputs", "n_outputs", "steps_per_epoch", "interval", "origin"):
-        value, least = getattr(setup, name), int(name not in ("n_inputs", "origin"))
-        require.settle(setup, **{name: require.count(name, value, least=least)})
+        value, least = getattr(problem, name), int(name not in ("n_inputs", "origin"))
+        require.settle(problem, **{name: require.count(name, value, least=least)})
     if (
-        setup.columns is not None
-        and [type(name) for name in setup.columns] != [str] * setup.n_inputs
+        problem.columns is not None
+        and [type(name) for name in problem.columns] != [str] * problem.n_inputs
     ):
         raise ValueError("its column names do not match its inputs")
-    if (scaling := setup.scaling) is not None:
+    if (scaling := problem.scaling) is not None:
         shapes = [
             scaling.x_shift.shape,
             scaling.x_map.shape[:1],
             scaling.y_shift.shape,
             scaling.y_scale.shape,
         ]
-        if shapes != [(setup.n_inputs,)] * 2 + [(setup.n_outputs,)] * 2:
+        if shapes != [(problem.n_inputs,)] * 2 + [(problem.n_outputs,)] * 2:
             raise ValueError("its scaling does not match its inputs and outputs")
-    return setup
+    return problem
 
 
-def _population(description: Any, arrays: container.Arrays, setups: Any) -> Population:
+def _population(description: Any, arrays: container.Arrays, problems: Any) -> Population:
     members = arrays["members"]
-    setup_of, group_of, row_of, _ = members.reshape(-1, 4).T
+    problem_of, group_of, row_of, _ = members.reshape(-1, 4).T
     groups = []
     for number in range(group_of.max() + 1):
         own = group_of == number
-        group = outcomes.from_arrays(arrays, setups[setup_of[own][0]], f"group.{number}.")
+        group = outcomes.from_arrays(
+            outcomes.within(arrays, f"group.{number}"), problems[problem_of[own][0]]
+        )
         if (
             members.min() < 0
             or row_of[own].max() >= len(group.status)
-            or setup_of.max() >= len(setups)
+            or problem_of.max() >= len(problems)
         ):
             raise ValueError("it lists a member that it does not hold")
         groups.append(group)
     grid = {str(name): int(size) for name, size in description["grid"].items()}
-    return Population(setups, tuple(groups), members, grid, float(description["seconds_per_step"]))
+    return Population(
+        problems, tuple(groups), members, grid, float(description["seconds_per_step"])
+    )

@@ -4,6 +4,7 @@ A file can name only what the tables below list, so loading imports and runs not
 choosing. Anything else is stored by name alone, and the caller passes it to `load`.
 """
 
+import inspect
 from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
@@ -11,28 +12,36 @@ from typing import Any
 import numpy as np
 import optax
 
-from jaxnn import costs, models
+from jaxnn import models
+from jaxnn.costs import Cost
 from jaxnn.data import Data
 from jaxnn.io.container import Arrays
-from jaxnn.training import stopping
-from jaxnn.training.averaged_adam import averaged_adam
-from jaxnn.training.newton import newton
-from jaxnn.training.noise_adam import noise_adam
-from jaxnn.training.optimizer import Call, Optimizer, Schedule
-from jaxnn.training.recipe import Recipe
-from jaxnn.training.scaling import Scaling
-from jaxnn.training.setup import Setup
-from jaxnn.training.validation import Validation
+from jaxnn.models.protocol import FromLogits
+from jaxnn.ownership import is_stock
+from jaxnn.training.networks.averaged_adam import averaged_adam
+from jaxnn.training.networks.noise_adam import noise_adam
+from jaxnn.training.problem import Problem
+from jaxnn.training.recipe.optimizer import Call
+from jaxnn.training.recipe.recipe import Recipe
+from jaxnn.training.recipe.stopping import StopRule
+from jaxnn.training.recipe.validation import Validation
+from jaxnn.training.regression.newton import newton
+from jaxnn.training.scaling.scaling import Scaling
+
+
+def _built_in(base: type) -> list[type]:
+    """Our own subclasses, so that a new one needs no listing."""
+    own: list[type] = [kind for kind in base.__subclasses__() if is_stock(kind)]
+    return [each for kind in own for each in (kind, *_built_in(kind))]
+
 
 _CLASSES: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
-        *(models.LinearRegression, models.LogisticRegression, models.MLP),
-        *models.MODULATED.values(),
-        *(costs.SquaredError, costs.CrossEntropy),
-        *(stopping.CostChange, stopping.GradientNorm, stopping.MaxError, stopping.MeanError),
-        *(stopping.Patience, Optimizer, Schedule, Recipe, Validation, Data, Scaling, Setup),
+        *(kind for base in (FromLogits, Cost, StopRule, Call) for kind in _built_in(base)),
+        *(Recipe, Validation, Data, Scaling, Problem),
     )
+    if not kind.__name__.startswith("_") and not inspect.isabstract(kind)
 }
 _OPTAX = """adabelief adadelta adafactor adagrad adam adamax adamaxw adamw adan amsgrad fromage lamb
 lars lbfgs lion nadam nadamw novograd radam rmsprop rprop sgd sign_sgd sm3 yogi constant_schedule
@@ -85,7 +94,8 @@ class Encoder:
             parts = {name: self(argument, name) for name, argument in value.items}
             parts["factory"] = self(value.factory, field)
         else:
-            parts = {f.name: self(getattr(value, f.name), f.name) for f in fields(value)}
+            names = (each.name for each in fields(value) if each.metadata.get("saved", True))
+            parts = {name: self(getattr(value, name), name) for name in names}
         return {"class": type(value).__name__, "fields": parts}
 
     def _by_name(self, value: Any, field: str) -> dict[str, str]:

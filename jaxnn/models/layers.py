@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxnn.hashing import key_of, mix, unit_fraction
 from jaxnn.runtime.precision import full_precision
+from jaxnn.shapes import Array
 
 
 class Layer(NamedTuple):
@@ -37,11 +39,19 @@ ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
     "silu": jax.nn.silu,
     "softplus": jax.nn.softplus,
 }
-OUTPUTS = {"linear": identity, "sigmoid": ACTIVATIONS["sigmoid"], "softmax": jax.nn.softmax}
+OUTPUTS = ("linear", "sigmoid", "softmax")
 
 
-def squash(output: str, logits: jax.Array) -> jax.Array:
-    return OUTPUTS[output](logits)  # type: ignore[operator]
+def squash(output: str, logits: Any) -> Any:
+    """Outputs from `logits` `(rows, outputs)`, in NumPy or in JAX as they come."""
+    if output == "linear":
+        return logits
+    xp = logits.__array_namespace__()
+    if output == "sigmoid":  # JAX's has a slope that cannot overflow; NumPy has none.
+        return jax.nn.sigmoid(logits) if xp is jnp else 1 / (1 + xp.exp(-logits))
+    odds = xp.exp(logits - logits.max(axis=-1, keepdims=True))
+    odds /= odds.sum(axis=-1, keepdims=True)
+    return odds
 
 
 def output_for(classes: Sequence[Any] | None) -> str:
@@ -55,14 +65,18 @@ def input_rows(x: Any) -> jax.Array:
     return x[:, None] if x.ndim == 1 else x
 
 
-def weighted_sums(layer: Layer, x: jax.Array) -> jax.Array:
-    """W x for each row."""
+def weighted_sums(layer: Layer, x: Array) -> Any:
+    """W x for each row, in NumPy or in JAX as `x` comes."""
+    if isinstance(x, np.ndarray):
+        return x @ layer.weight.T
     return jnp.inner(x, layer.weight, precision=full_precision(jax.default_backend()))
 
 
-def affine(layer: Layer, x: jax.Array) -> jax.Array:
+def affine(layer: Layer, x: Array) -> Any:
     """W x + b for each row."""
-    return weighted_sums(layer, x) + layer.bias[None, :]
+    sums = weighted_sums(layer, x)
+    sums += layer.bias[None, :]  # In place, in NumPy.
+    return sums
 
 
 def random_layers(key: jax.Array, sizes: Sequence[int], limit: float | None) -> tuple[Layer, ...]:

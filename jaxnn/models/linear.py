@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jaxnn import require
 from jaxnn.models.layers import Layer, affine, input_rows, weighted_sums
 from jaxnn.models.protocol import FromLogits
+from jaxnn.shapes import Array
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,11 @@ class Linear(FromLogits):
         return Layer(jnp.zeros((n_outputs, n_inputs)), jnp.zeros(n_outputs))
 
     def logits(self, params: Layer, x: Any) -> jax.Array:
-        return (affine if self.intercept else weighted_sums)(params, input_rows(x))
+        return self.net_input(params, input_rows(x))
+
+    def net_input(self, params: Layer, x: Array) -> Any:
+        """`logits` in NumPy or in JAX, as `x` comes."""
+        return affine(params, x) if self.intercept else weighted_sums(params, x)
 
     def map_ends(
         self, params: Layer, first: Callable[[Layer], Layer], last: Callable[[Layer], Layer]

@@ -12,7 +12,7 @@ from matplotlib.ticker import PercentFormatter
 
 from jaxnn.models import Layer
 from jaxnn.plot import style
-from jaxnn.training.status import Status
+from jaxnn.training.recipe.status import Status
 
 _MOST_BARS = 40
 _MOST_CURVES = 2000

@@ -10,8 +10,8 @@ from jaxnn.costs import SquaredError
 from jaxnn.datasets import boolean_pairing
 from jaxnn.models import Model
 from jaxnn.population.fitting import fit_many
-from jaxnn.training.optimizer import Optimizer
-from jaxnn.training.recipe import Recipe
+from jaxnn.training.recipe.optimizer import Optimizer
+from jaxnn.training.recipe.recipe import Recipe
 
 PUBLISHED_NETWORKS = 1000
 PUBLISHED_EPOCHS = 75_000

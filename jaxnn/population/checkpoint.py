@@ -13,18 +13,17 @@ from jaxnn.io import container, outcomes
 from jaxnn.io.atomic import PathLike, write_atomically
 from jaxnn.io.saving import storable
 from jaxnn.io.settings import Encoder
-from jaxnn.models import Linear
 from jaxnn.population.planning import BlockPlan
-from jaxnn.training.block import settings_of
-from jaxnn.training.driver import Outcome
-from jaxnn.training.setup import EDITION, Setup
-from jaxnn.training.task import Task
+from jaxnn.runtime.trees import named
+from jaxnn.training.assembling.inputs import numbers_of
+from jaxnn.training.loop.state import Outcome
+from jaxnn.training.problem import EDITION, Problem
 
 _MANIFEST = "jaxnn-checkpoint.json"
 
 
 def edition_of(folder: PathLike | None) -> int:
-    """The `Setup.edition` under which the run in `folder` began, or a new one would."""
+    """The `Problem.edition` under which the run in `folder` began, or a new one would."""
     if folder is None or not (manifest := Path(folder) / _MANIFEST).is_file():
         return EDITION
     return EDITION if b"format_version" in manifest.read_bytes() else 1
@@ -34,13 +33,17 @@ class Checkpoint:
     """Claims `folder` for one run, and refuses it if it belongs to another."""
 
     def __init__(
-        self, folder: PathLike, tasks: Sequence[Task], seeds: np.ndarray, plans: Sequence[BlockPlan]
+        self,
+        folder: PathLike,
+        problems: Sequence[Problem],
+        seeds: np.ndarray,
+        plans: Sequence[BlockPlan],
     ) -> None:
         self._folder = Path(folder)
         self._folder.mkdir(parents=True, exist_ok=True)
         manifest = self._folder / _MANIFEST
-        run = {"run": _digest(tasks, seeds, plans), "blocks": len(plans)}
-        if tasks[0].setup.edition > 1:
+        run = {"run": _digest(problems, seeds, plans), "blocks": len(plans)}
+        if problems[0].edition > 1:
             run["format_version"] = container.FORMAT_VERSION
         claim = json.dumps(run).encode()
         if not manifest.exists() and not any(self._folder.glob("block-*.safetensors")):
@@ -51,28 +54,24 @@ class Checkpoint:
                 "use another folder"
             )
 
-    def read(self, number: int, setup: Setup) -> tuple[Outcome, float] | None:
+    def read(self, number: int, problem: Problem) -> tuple[Outcome, float] | None:
         """A finished block, and the seconds that were spent on it."""
         if not self._path(number).exists():
             return None
         with container.reading(self._path(number)) as (description, arrays):
-            if (
-                description["format_version"] == 1
-                and isinstance(setup.model, Linear)
-                and setup.scaling
-            ):
+            if description["format_version"] == 1 and problem.is_regression and problem.scaling:
                 return None  # Its parameters are for a whitening that it does not hold.
-            return outcomes.from_arrays(arrays, setup), float(description["seconds"])
+            return outcomes.from_arrays(arrays, problem), float(description["seconds"])
 
     def write(self, number: int, outcome: Outcome, seconds: float) -> None:
         description = {"kind": "checkpoint block", "seconds": seconds}
-        container.write(self._path(number), description, outcomes.to_arrays(outcome))
+        container.write(self._path(number), description, named(outcome))
 
     def _path(self, number: int) -> Path:
         return self._folder / f"block-{number:06d}.safetensors"
 
 
-def _digest(tasks: Sequence[Task], seeds: np.ndarray, plans: Sequence[BlockPlan]) -> str:
+def _digest(problems: Sequence[Problem], seeds: np.ndarray, plans: Sequence[BlockPlan]) -> str:
     digest, seen = hashlib.sha256(), {}
 
     def add(array: Any) -> None:
@@ -84,16 +83,19 @@ def _digest(tasks: Sequence[Task], seeds: np.ndarray, plans: Sequence[BlockPlan]
 
     add(seeds)
     add(np.array([(plan.group, plan.size) for plan in plans]))
-    for task in tasks:
-        setup, encode = storable(task.setup), Encoder()
-        settings = (setup.model, setup.cost, setup.recipe)
-        text = json.dumps(encode(settings))
-        if setup.edition == 1:  # It had no such fields.
+    for problem in problems:
+        encode = Encoder()
+        text = json.dumps(encode((problem.model, problem.cost, storable(problem).recipe)))
+        if problem.edition == 1:  # It had no such fields.
             text = text.replace(', "margin": 0.0', "").replace(', "conventions": "jaxnn"', "")
         digest.update(text.encode())
-        for array in jax.tree.leaves((task.data, task.init, list(encode.arrays.values()))):
+        for array in jax.tree.leaves(
+            (problem.rows.data, problem.init, list(encode.arrays.values()))
+        ):
             add(array)
-        if task.program.meaning:  # A name tells neither what the user's code does, nor its numbers.
-            numbers = [np.asarray(leaf).tolist() for leaf in jax.tree.leaves(settings_of(task))]
-            digest.update(f"{task.program.meaning}{numbers}".encode())
+        if problem.spec.meaning:  # A name tells neither what the user's code does, nor its numbers.
+            numbers = [
+                np.asarray(leaf).tolist() for leaf in jax.tree.leaves(numbers_of(problem)[1:4])
+            ]
+            digest.update(f"{problem.spec.meaning}{numbers}".encode())
     return digest.hexdigest()

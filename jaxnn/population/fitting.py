@@ -18,16 +18,16 @@ from jaxnn.io.atomic import PathLike
 from jaxnn.models import Model, Params
 from jaxnn.population.checkpoint import Checkpoint, edition_of
 from jaxnn.population.planning import BlockPlan, plan_blocks
-from jaxnn.population.results import Population
 from jaxnn.population.running import run_blocks
 from jaxnn.runtime.devices import default_device
 from jaxnn.runtime.progress import ProgressBar
-from jaxnn.training.driver import Outcome
 from jaxnn.training.finishing import finished
-from jaxnn.training.identity import identified
-from jaxnn.training.recipe import Recipe
-from jaxnn.training.status import Interrupted
-from jaxnn.training.task import Task, count_params, prepare
+from jaxnn.training.loop.state import Log, Outcome
+from jaxnn.training.preparing.prepare import prepare
+from jaxnn.training.problem import Problem
+from jaxnn.training.recipe.recipe import Recipe
+from jaxnn.training.recipe.status import Interrupted
+from jaxnn.training.results.population import Population
 
 MAX_MEMBERS = 10_000_000
 MAX_TOTAL_PARAMETERS = 1_000_000_000
@@ -67,23 +67,19 @@ def fit_many(
         raise ValueError(f"{empty[0]} is an empty list")
     seed_array = _as_seeds(seeds, math.prod(grid.values()))
     combinations = itertools.product(*(lists.get(name, [value]) for name, value in given.items()))
-    edition = edition_of(checkpoint)
-    traced: dict[Any, Any] = {}
-    tasks = [
-        identified(prepare(model, *combination, init, edition=edition), traced)  # type: ignore[call-arg, misc]
-        for combination in combinations
-    ]
-    _require_room(tasks, len(seed_array))
+    shared: Any = {"init": init, "edition": edition_of(checkpoint), "meanings": {}}
+    problems = [prepare(model, *combination, **shared) for combination in combinations]  # type: ignore[arg-type]
+    _require_room(problems, len(seed_array))
 
-    plans = plan_blocks(tasks, len(seed_array), default_device().platform == "cpu")
-    store = None if checkpoint is None else Checkpoint(checkpoint, tasks, seed_array, plans)
+    plans = plan_blocks(problems, len(seed_array), default_device().platform == "cpu")
+    store = None if checkpoint is None else Checkpoint(checkpoint, problems, seed_array, plans)
     done: dict[int, tuple[Outcome, float]] = {}
     for number, plan in enumerate(plans):
-        if store and (stored := store.read(number, tasks[plan.tasks[0]].setup)):
+        if store and (stored := store.read(number, problems[plan.problems[0]])):
             done[number] = stored
     left = {number: plan for number, plan in enumerate(plans) if number not in done}
 
-    label = f"Fitting {len(tasks) * len(seed_array):,} × {type(model).__name__}"
+    label = f"Fitting {len(problems) * len(seed_array):,} × {type(model).__name__}"
     with ProgressBar(label, progress) as bar:
 
         def show(blocks_done: float) -> None:
@@ -91,27 +87,27 @@ def fit_many(
 
         clock = time.perf_counter()
         try:
-            with closing(run_blocks(tasks, seed_array, left, executor, show)) as finishing:
+            with closing(run_blocks(problems, seed_array, left, executor, show)) as finishing:
                 for number, outcome in finishing:
-                    own = [tasks[at] for at in plans[number].tasks[: plans[number].size]]
+                    own = [problems[at] for at in plans[number].problems[: plans[number].size]]
                     before, clock = clock, time.perf_counter()
                     done[number] = (finished(own, outcome), clock - before)
                     if store:
                         store.write(number, *done[number])
         except KeyboardInterrupt:
-            runs = _population(tasks, seed_array, grid, plans, done) if done else None
+            runs = _population(problems, seed_array, grid, plans, done) if done else None
             raise Interrupted(
                 f"Stopped with {runs.size if runs else 0:,} members finished. They are this "
                 "error's `fit`; at a prompt, sys.last_value.fit.",
                 runs,
             ) from None
-    return _population(tasks, seed_array, grid, plans, done)
+    return _population(problems, seed_array, grid, plans, done)
 
 
-def _as_seeds(seeds: Any, n_tasks: int) -> np.ndarray:
+def _as_seeds(seeds: Any, n_problems: int) -> np.ndarray:
     if isinstance(seeds, str) or not isinstance(seeds, Iterable):
         raise ValueError(f"seeds must be whole numbers, such as range(100), got {seeds!r}")
-    most = MAX_MEMBERS // n_tasks
+    most = MAX_MEMBERS // n_problems
     too_many = isinstance(seeds, range) and len(seeds[: most + 1]) > most
     listed = [] if too_many else list(itertools.islice(seeds, most + 1))
     if too_many or len(listed) > most:
@@ -125,8 +121,8 @@ def _as_seeds(seeds: Any, n_tasks: int) -> np.ndarray:
     return array.astype(np.int64)
 
 
-def _require_room(tasks: Sequence[Task], n_seeds: int) -> None:
-    total = n_seeds * sum(count_params(task.shapes) for task in tasks)
+def _require_room(problems: Sequence[Problem], n_seeds: int) -> None:
+    total = n_seeds * sum(problem.n_params for problem in problems)
     if total > MAX_TOTAL_PARAMETERS:
         raise ValueError(
             f"the population has {total:,} parameters in all; the limit is {MAX_TOTAL_PARAMETERS:,}"
@@ -134,44 +130,42 @@ def _require_room(tasks: Sequence[Task], n_seeds: int) -> None:
 
 
 def _population(
-    tasks: Sequence[Task],
+    problems: Sequence[Problem],
     seeds: np.ndarray,
     grid: dict[str, int],
     plans: Sequence[BlockPlan],
     done: dict[int, tuple[Outcome, float]],
 ) -> Population:
     """The members of the blocks that are `done`: in their grid if all are, and else in a row."""
-    members = np.full((len(tasks), len(seeds), 4), -1, np.int64)
+    members = np.full((len(problems), len(seeds), 4), -1, np.int64)
     seconds = sum(seconds for _, seconds in done.values())
     groups: list[Outcome] = []
     for _, numbered in itertools.groupby(sorted(done), lambda number: plans[number].group):
         numbers, group = list(numbered), len(groups)
         own = [plans[number] for number in numbers]
-        task_at = np.concatenate([plan.tasks[: plan.size] for plan in own])
+        problem_at = np.concatenate([plan.problems[: plan.size] for plan in own])
         seed_at = np.concatenate([plan.seeds[: plan.size] for plan in own])
-        columns = np.broadcast_arrays(task_at, group, np.arange(len(task_at)), seeds[seed_at])
-        members[task_at, seed_at] = np.stack(columns, axis=-1)
+        columns = np.broadcast_arrays(problem_at, group, np.arange(len(problem_at)), seeds[seed_at])
+        members[problem_at, seed_at] = np.stack(columns, axis=-1)
         groups.append(_joined([done.pop(number)[0] for number in numbers]))
     steps = sum(np.maximum(group.steps, 1).sum(dtype=float) for group in groups)
-    setups = tuple(task.setup for task in tasks)
+    remembered = tuple(problem.remembered() for problem in problems)
     members = members.reshape(*grid.values(), len(seeds), 4)
     is_done = members[..., 0] >= 0
     members = members if is_done.all() else members[is_done]
-    return Population(setups, tuple(groups), members, grid, float(seconds / steps))
+    return Population(remembered, tuple(groups), members, grid, float(seconds / steps))
 
 
 def _joined(outcomes: Sequence[Outcome]) -> Outcome:
     """The blocks of one group as one. Their histories share their steps, as far as each got."""
-    steps = max((outcome.log_steps for outcome in outcomes), key=len)
+    steps = max((outcome.log.steps for outcome in outcomes), key=len)
 
-    def padded(outcome: Outcome) -> Outcome:
-        def pad(log: np.ndarray) -> np.ndarray:
-            missing = len(steps) - log.shape[1] if log.shape[1] == len(outcome.log_steps) else 0
-            return np.pad(log, ((0, 0), (0, missing)), constant_values=np.nan) if missing else log
-
-        return outcome._replace(
-            log_cost=pad(outcome.log_cost), log_validation_cost=pad(outcome.log_validation_cost)
+    def padded(log: Log) -> Log:
+        missing = ((0, 0), (0, len(steps) - len(log.steps)))
+        return Log(
+            None, {k: np.pad(v, missing, constant_values=np.nan) for k, v in log.values.items()}
         )
 
-    whole = jax.tree.map(lambda *parts: np.concatenate(parts), *map(padded, outcomes))
-    return whole._replace(log_steps=steps)
+    parts = (outcome._replace(log=padded(outcome.log)) for outcome in outcomes)
+    whole = jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
+    return whole._replace(log=Log(steps, whole.log.values))

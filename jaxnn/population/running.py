@@ -19,24 +19,25 @@ import numpy as np
 
 from jaxnn.population.planning import BlockPlan
 from jaxnn.runtime.devices import default_device, usable_cores
-from jaxnn.training import driver
-from jaxnn.training.block import Block, assemble
-from jaxnn.training.driver import Outcome
-from jaxnn.training.task import Task
+from jaxnn.training.assembling.block import assemble
+from jaxnn.training.loop import driver
+from jaxnn.training.loop.clock import LONE_HISTORY
+from jaxnn.training.loop.spec import Block
+from jaxnn.training.loop.state import Outcome
+from jaxnn.training.problem import Problem
 
 _MOST_BYTES_IN_FLIGHT = 1 << 29
 _MOST_BLOCKS_IN_FLIGHT = 1024  # On another's executor, whose number of workers is unknown.
 
 
 def run_blocks(
-    tasks: Sequence[Task],
+    problems: Sequence[Problem],
     seeds: np.ndarray,
     plans: dict[int, BlockPlan],
     executor: Executor | None,
     on_progress: Callable[[float], None],
 ) -> Generator[tuple[int, Outcome]]:
     """Each plan's number and outcome, as they finish. `on_progress` hears how many are done."""
-    dense = _history_length(len(tasks) * len(seeds))
     cancelled, shares = threading.Event(), dict.fromkeys(plans, 0.0)
 
     def hear(number: int, share: float) -> None:
@@ -54,7 +55,7 @@ def run_blocks(
         cleanup.callback(cancelled.set)
         cleanup.callback(lambda: [future.cancel() for future in flying])
 
-        waiting = _assembled(tasks, seeds, plans)
+        waiting = _assembled(problems, seeds, plans)
         while True:
             while len(flying) < most and (
                 len(flying) < len(devices)
@@ -64,8 +65,8 @@ def run_blocks(
                     break
                 number, block = item
                 here = (devices[number % len(devices)], partial(hear, number)) if local else ()
-                size = sum(leaf.nbytes for leaf in jax.tree.leaves(block.problems))
-                flying[executor.submit(run_block, block, dense, *here)] = (number, size)
+                size = sum(leaf.nbytes for leaf in jax.tree.leaves(block.inputs))
+                flying[executor.submit(run_block, block, *here)] = (number, size)
             if not flying:
                 return
             for future in wait(flying, timeout=0.25, return_when=FIRST_COMPLETED).done:
@@ -75,21 +76,25 @@ def run_blocks(
             on_progress(sum(shares.values()))
 
 
-def run_block(block: Block, dense: int, device: Any = None, on_progress: Any = None) -> Outcome:
+def run_block(block: Block, device: Any = None, on_progress: Any = None) -> Outcome:
     """The unit of work that an executor gets."""
     with jax.default_device(device):
-        return driver.run(block, dense=dense, on_progress=on_progress or (lambda share: None))
+        return driver.run(block, on_progress=on_progress or (lambda share: None))
 
 
 def _assembled(
-    tasks: Sequence[Task], seeds: np.ndarray, plans: dict[int, BlockPlan]
+    problems: Sequence[Problem], seeds: np.ndarray, plans: dict[int, BlockPlan]
 ) -> Iterator[tuple[int, Block]]:
     """Blocks one at a time. Those that differ only in their seeds share their arrays."""
-    block, made_for = None, None
-    for number, plan in sorted(plans.items(), key=lambda item: (item[1].group, item[1].tasks[0])):
-        if block is None or not np.array_equal(plan.tasks, made_for):  # type: ignore[arg-type]
-            block = assemble([tasks[at] for at in plan.tasks], shared_seed=plan.shared_seed)
-            made_for = plan.tasks
+    block, made_for, dense = None, None, _history_length(len(problems) * len(seeds))
+    for number, plan in sorted(
+        plans.items(), key=lambda item: (item[1].group, item[1].problems[0])
+    ):
+        if block is None or not np.array_equal(plan.problems, made_for):  # type: ignore[arg-type]
+            block = assemble(
+                [problems[at] for at in plan.problems], shared_seed=plan.shared_seed, dense=dense
+            )
+            made_for = plan.problems
         yield number, block.with_seeds(seeds[plan.seeds].tolist())
 
 
@@ -103,4 +108,4 @@ def _devices() -> list[Any]:
 
 def _history_length(members: int) -> int:
     """Larger populations thin out their histories sooner, to keep them in bounded memory."""
-    return int(np.clip((1 << 15) >> members.bit_length(), 8, driver.LONE_HISTORY))
+    return int(np.clip((1 << 15) >> members.bit_length(), 8, LONE_HISTORY))

@@ -17,15 +17,15 @@ from jaxnn.io.atomic import PathLike, write_atomically
 from jaxnn.io.saving import save
 from jaxnn.models import Model, Network
 from jaxnn.population.fitting import MAX_MEMBERS, fit_many
-from jaxnn.population.results import GROUP, Population
-from jaxnn.population.summary import Summary, summarise
-from jaxnn.training.fitting import resume
-from jaxnn.training.optimizer import Optimizer
-from jaxnn.training.recipe import Recipe
-from jaxnn.training.result import Fit
-from jaxnn.training.status import Status
-from jaxnn.training.stopping import MaxError, MeanError, StopRule
-from jaxnn.training.task import prepare
+from jaxnn.training.preparing.prepare import prepare
+from jaxnn.training.recipe.optimizer import Optimizer
+from jaxnn.training.recipe.recipe import Recipe
+from jaxnn.training.recipe.status import Status
+from jaxnn.training.recipe.stopping import MaxError, MeanError, StopRule
+from jaxnn.training.results.fit import Fit
+from jaxnn.training.results.population import GROUP, Population
+from jaxnn.training.results.summary import Summary, summarise
+from jaxnn.training.resume import resume
 
 _REPORT_VERSION = 2  # Version 1 is the same without held-out figures.
 _REPORT_NAME = "report.json"
@@ -246,13 +246,9 @@ class _Rows(NamedTuple):
 
 
 def _rows_of(fit: Fit, data: Data) -> _Rows:
-    task = prepare(fit.model, data, fit.cost_function, fit.recipe, earlier=fit.setup)
-    train, held = _scorable(task.train, fit.setup.n_outputs), task.held
-    if held is None:
-        return _Rows(train, None)
-    if task.held_rows is not None:
-        held = held.take(task.held_rows)
-    return _Rows(train, _scorable(held, fit.setup.n_outputs))
+    rows = prepare(fit.model, data, fit.cost_function, fit.recipe, earlier=fit.problem).rows
+    held, n_outputs = rows.held, fit.problem.n_outputs
+    return _Rows(_scorable(rows.train, n_outputs), held and _scorable(held, n_outputs))
 
 
 def _scorable(rows: Data, n_outputs: int) -> Data:

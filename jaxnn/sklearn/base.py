@@ -15,8 +15,8 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from jaxnn import io, metrics
 from jaxnn.data import Data, as_per_row
 from jaxnn.io.atomic import PathLike
-from jaxnn.population.results import Population
-from jaxnn.training.result import Fit
+from jaxnn.training.results.fit import Fit
+from jaxnn.training.results.population import Population
 
 MAX_DENSE_VALUES = 500_000_000
 """Sparse input is made dense, up to this size."""

@@ -10,9 +10,10 @@ from jaxnn import models, require
 from jaxnn.costs import CrossEntropy, SquaredError
 from jaxnn.data import Data
 from jaxnn.sklearn.base import Classifier, Regressor, all_or_nothing, read_only
-from jaxnn.training.defaults import default_recipe
-from jaxnn.training.fitting import announce, fit_quietly
-from jaxnn.training.stopping import GradientNorm
+from jaxnn.training.fit import announce, solve
+from jaxnn.training.preparing.defaults import default_recipe
+from jaxnn.training.preparing.prepare import prepare
+from jaxnn.training.recipe.stopping import GradientNorm
 
 
 class LinearRegression(Regressor):
@@ -42,7 +43,7 @@ class LinearRegression(Regressor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         cost = SquaredError(require.number("alpha", self.alpha))
         data = self._rows(X, y, sample_weight, reset=True)
-        fit = fit_quietly(models.LinearRegression(self.fit_intercept), data, cost)
+        fit = solve(prepare(models.LinearRegression(self.fit_intercept), data, cost))
         self.fits_ = [announce(fit, ConvergenceWarning)]
         return self
 
@@ -57,7 +58,7 @@ class LinearRegression(Regressor):
 
     def _like_y(self, per_output: np.ndarray) -> Any:
         per_output = read_only(per_output)
-        return per_output[0] if self.fits_[0].setup.flat else per_output
+        return per_output[0] if self.fits_[0].problem.flat else per_output
 
 
 class LogisticRegression(Classifier):
@@ -125,11 +126,8 @@ class LogisticRegression(Classifier):
         model, fits = models.LogisticRegression(self.fit_intercept), []
         for targets in data.y.T if self._multilabel else [data.y]:
             own = replace(data, y=targets)
-            fits.append(
-                announce(
-                    fit_quietly(model, own, cost, self._recipe(model, own)), ConvergenceWarning
-                )
-            )
+            fit = solve(prepare(model, own, cost, self._recipe(model, own)))
+            fits.append(announce(fit, ConvergenceWarning))
         self.fits_ = fits
         return self
 

@@ -4,9 +4,9 @@ from typing import Any
 
 from jaxnn.io.atomic import PathLike
 from jaxnn.io.saving import load_with_notes
-from jaxnn.population.results import Population
 from jaxnn.sklearn.linear import LinearRegression, LogisticRegression
 from jaxnn.sklearn.mlp import MLPClassifier, MLPRegressor
+from jaxnn.training.results.population import Population
 
 _KINDS: dict[str, Any] = {
     kind.__name__: kind
@@ -27,5 +27,5 @@ def load(path: PathLike, **custom: Any) -> Any:
     except (TypeError, KeyError):
         raise ValueError(f"{path} holds no estimator; load it with jaxnn.load") from None
     fits = list(result) if isinstance(result, Population) else [result]
-    vars(estimator).update(fitted, fits_=fits, n_features_in_=fits[0].setup.n_inputs)
+    vars(estimator).update(fitted, fits_=fits, n_features_in_=fits[0].problem.n_inputs)
     return estimator

@@ -14,13 +14,15 @@ from jaxnn.data import Data, as_arrays
 from jaxnn.models import MLP, Layer
 from jaxnn.models.layers import output_for
 from jaxnn.population.fitting import fit_many
-from jaxnn.population.results import Population
 from jaxnn.sklearn.base import Classifier, Estimator, Regressor, all_or_nothing, read_only
 from jaxnn.sklearn.mlp_recipe import continued, cost_and_recipe
-from jaxnn.training.defaults import ONE_BATCH
-from jaxnn.training.fitting import announce, fit_quietly, resume
-from jaxnn.training.result import Fit
-from jaxnn.training.status import Interrupted, Status
+from jaxnn.training.fit import announce, solve
+from jaxnn.training.networks.defaults import ONE_BATCH
+from jaxnn.training.preparing.prepare import prepare
+from jaxnn.training.recipe.status import Interrupted, Status
+from jaxnn.training.results.fit import Fit
+from jaxnn.training.results.population import Population
+from jaxnn.training.resume import resume
 
 
 class _Network(Estimator):
@@ -158,7 +160,7 @@ class _Network(Estimator):
                 }
                 fits = [resume(fit, data, **more) for fit in self.fits_]
             elif len(seeds := self._seeds()) == 1:
-                fits = [fit_quietly(model, data, cost, recipe, seeds[0], init, progress)]
+                fits = [solve(prepare(model, data, cost, recipe, init), seeds[0], progress)]
             else:
                 runs = list(
                     fit_many(model, data, cost, recipe, seeds=seeds, init=init, progress=progress)
@@ -259,7 +261,7 @@ class _Network(Estimator):
 
     @property
     def n_outputs_(self) -> int:
-        return self._first.setup.n_outputs
+        return self._first.problem.n_outputs
 
     @property
     def out_activation_(self) -> str:

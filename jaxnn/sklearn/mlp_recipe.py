@@ -8,17 +8,17 @@ import numpy as np
 import optax
 
 from jaxnn import require
-from jaxnn.costs import Cost, CostLike, SquaredError, default_cost
+from jaxnn.costs import Cost, CostLike, default_cost
 from jaxnn.data import Data
 from jaxnn.models import MLP
-from jaxnn.training.averaged_adam import averaged_adam
-from jaxnn.training.cost_probes import reads_only_errors
-from jaxnn.training.defaults import network_recipe
-from jaxnn.training.noise_adam import noise_adam
-from jaxnn.training.optimizer import Optimizer, Schedule
-from jaxnn.training.recipe import Recipe
-from jaxnn.training.stopping import GradientNorm, Patience, StopRule
-from jaxnn.training.validation import Validation
+from jaxnn.training.assembling.cost_probes import reads_only_errors
+from jaxnn.training.networks.averaged_adam import averaged_adam
+from jaxnn.training.networks.defaults import network_recipe
+from jaxnn.training.networks.noise_adam import noise_adam
+from jaxnn.training.recipe.optimizer import Optimizer, Schedule
+from jaxnn.training.recipe.recipe import Recipe
+from jaxnn.training.recipe.stopping import GradientNorm, Patience, StopRule
+from jaxnn.training.recipe.validation import Validation
 
 _OLD_DEFAULTS = (noise_adam, optax.adam)
 
@@ -60,9 +60,7 @@ def cost_and_recipe(
         may_hold_out=holds_out,
     )
 
-    is_like_squares = not isinstance(settings.cost, SquaredError | None) and reads_only_errors(
-        settings.cost
-    )
+    is_like_squares = settings.cost is not None and reads_only_errors(settings.cost)
     recipe = replace(
         recipe,
         optimizer=_optimizer(settings, recipe.optimizer, None if anneals else rate),

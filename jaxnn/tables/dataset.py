@@ -15,7 +15,7 @@ from jaxnn.tables.columns import Column, Kind
 from jaxnn.tables.layout import Dialect, Expected, is_number
 from jaxnn.tables.reading import read_table
 from jaxnn.tables.table import Table
-from jaxnn.training.validation import split_rows
+from jaxnn.training.recipe.validation import split_rows
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,14 @@ from jaxnn.costs import CrossEntropy, default_cost
 from jaxnn.data import Data
 from jaxnn.models import MLP, MODULATED, Layer, Linear, LinearRegression, LogisticRegression, Model
 from jaxnn.tables.dataset import Dataset, Schema
-from jaxnn.training.column_stats import usual_values
-from jaxnn.training.defaults import network_recipe
-from jaxnn.training.fitting import announce, fit, fit_quietly
+from jaxnn.training.fit import announce, fit, solve
+from jaxnn.training.networks.defaults import network_recipe
+from jaxnn.training.preparing.prepare import prepare
+from jaxnn.training.problem import Problem
+from jaxnn.training.recipe.status import Status
 from jaxnn.training.regression.conclusion import separating_inputs
-from jaxnn.training.result import Fit
-from jaxnn.training.status import Status
-from jaxnn.training.task import prepare
+from jaxnn.training.results.fit import Fit
+from jaxnn.training.scaling.column_stats import usual_values
 
 _MOST_NAMED = 8
 
@@ -57,13 +58,13 @@ def fit_dataset(
             "--epochs, --rate and --batch-size are for networks, such as --model mlp; "
             "a regression runs to its optimum"
         )
-    result = fit_quietly(model, train, cost)
+    result = solve(problem := prepare(model, train, cost))
     if result.status == Status.separable and l2 is None:
-        return _bounded(result, train, dataset.schema)
+        return _bounded(problem, result, train, dataset.schema)
     return announce(result), []
 
 
-def _bounded(result: Fit, train: Data, schema: Schema) -> tuple[Fit, list[str]]:
+def _bounded(problem: Problem, result: Fit, train: Data, schema: Schema) -> tuple[Fit, list[str]]:
     """A separable fit again, with a penalty on just the inputs whose coefficients ran away.
 
     It is an l2 of 1 on a flag, and on the standard score of a number, so units do not matter.
@@ -74,11 +75,13 @@ def _bounded(result: Fit, train: Data, schema: Schema) -> tuple[Fit, list[str]]:
     units = np.where(is_flag, 1.0, np.minimum(train.x.std(axis=0), 1.5 * usual))
     at_fault = np.zeros(len(units), bool)
     while result.status == Status.separable:
-        found = separating_inputs(prepare(result.model, train, result.cost_function), result.params)
+        found = separating_inputs(problem, result.params)
         if not (found & ~at_fault).any():
             break
         at_fault |= found
-        result = fit_quietly(result.model, train, CrossEntropy(units**2 * at_fault))
+        result = solve(
+            problem := prepare(result.model, train, CrossEntropy(np.where(at_fault, units**2, 0)))
+        )
     names = [repr(name) for name in itertools.compress(schema.inputs, at_fault)]
     if len(names) > _MOST_NAMED:
         names[_MOST_NAMED:] = [f"{len(names) - _MOST_NAMED} more"]

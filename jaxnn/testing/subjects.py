@@ -10,7 +10,7 @@ import numpy as np
 from jaxnn.costs import CrossEntropy
 from jaxnn.data import Data
 from jaxnn.models import MLP, Model, Params, is_modulated, output_kind, outputs_of
-from jaxnn.training.task import param_shapes
+from jaxnn.models.sizes import param_shapes
 
 Targets = Callable[[np.random.Generator, tuple[int, int]], Any]
 """Draws valid targets of shape `(rows, outputs)`."""

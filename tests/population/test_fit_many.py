@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import jaxnn as jn
-from jaxnn.population.summary import summarise
 from jaxnn.testing import assert_close
+from jaxnn.training.results.summary import summarise
 from tests.helpers import IRIS, IRIS_NET, LINE, XOR_AND, adam, assert_same, cost_of, online, sgd
 
 NET, SQUARED = jn.UESMANN((2,)), jn.SquaredError()
@@ -21,7 +21,7 @@ def assert_replays(member, data):
         member.model, [data], member.cost_function, member.recipe, seeds=[member.seed]
     )
     assert (lone.status, lone.steps) == (member.status, member.steps)
-    tolerance = 1e-9 if member.setup.dtype == "float64" else 1e-4
+    tolerance = 1e-9 if member.problem.dtype == "float64" else 1e-4
     assert_close(member.params, lone.params, rtol=tolerance, atol=tolerance)
 
 

@@ -14,7 +14,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import jaxnn as jn
 from jaxnn.sklearn import MLPClassifier, MLPRegressor
-from jaxnn.training.validation import split_rows
+from jaxnn.training.recipe.validation import split_rows
 
 RNG = np.random.default_rng
 

@@ -30,7 +30,7 @@ def examples(modulated):
 
 
 def held_out_mse(fit):
-    return 2 * fit.validation_cost / fit.setup.n_outputs
+    return 2 * fit.validation_cost / fit.problem.n_outputs
 
 
 def grid(low, high):

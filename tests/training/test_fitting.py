@@ -17,7 +17,7 @@ import pytest
 import jaxnn as jn
 from jaxnn.runtime import progress
 from jaxnn.testing import assert_close
-from jaxnn.training import descent, objective
+from jaxnn.training.loop import descent, objective
 from tests.helpers import (
     IRIS,
     IRIS_NET,

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import jaxnn as jn
-from jaxnn.training.order import Cycle, cycle_of, epoch_orders
-from jaxnn.training.validation import split_rows
+from jaxnn.training.loop.order import Cycle, cycle_of, epoch_orders
+from jaxnn.training.recipe.validation import split_rows
 from tests.helpers import sgd
 
 few = settings(max_examples=12)

@@ -9,8 +9,8 @@ import optax
 import pytest
 
 import jaxnn as jn
-from jaxnn.training import driver
-from jaxnn.training.fingerprint import fingerprint
+from jaxnn.training.loop import driver
+from jaxnn.training.preparing.fingerprint import fingerprint
 from tests.helpers import IRIS, IRIS_NET, LINE, adam, assert_same, cost_of, python, sgd
 
 DECAY = jn.Schedule(optax.cosine_decay_schedule, init_value=0.3, decay_steps=40)
@@ -90,7 +90,7 @@ def test_an_interrupted_fit_keeps_its_best_and_resumes_to_the_same_end(monkeypat
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt) as caught:
-        patch.setattr(driver, "_first_stretch", lambda block: 13)
+        patch.setattr(driver, "_first_stretch", lambda *_: 13)
         patch.setattr("jaxnn.runtime.progress.ProgressBar.__call__", press_ctrl_c)
         jn.fit(IRIS_NET, IRIS, recipe=recipe)
     partial = caught.value.fit

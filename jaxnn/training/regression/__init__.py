@@ -1,4 +1,1 @@
-"""What happens to a regression after its descent, on the host and on the user's own rows.
-
-conclusion -> refinement (with a likelihood) -> separation
-"""
+"""All that is particular to regressions: before the descent, within it and after it."""

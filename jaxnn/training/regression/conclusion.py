@@ -10,17 +10,18 @@ from jaxnn.costs import as_cost
 from jaxnn.data import Data
 from jaxnn.models import Layer
 from jaxnn.runtime.precision import precision
-from jaxnn.training.column_stats import EPSILON, column_spreads, usual_values
-from jaxnn.training.newton import ample_steps
+from jaxnn.training.loop.state import Outcome
+from jaxnn.training.problem import Problem
+from jaxnn.training.recipe.status import BY_CODE, Status
+from jaxnn.training.recipe.stopping import GradientNorm
 from jaxnn.training.regression import likelihood as likelihoods
+from jaxnn.training.regression.defaults import promises_optimum
+from jaxnn.training.regression.newton import ample_steps
 from jaxnn.training.regression.refinement import polished, refined
 from jaxnn.training.regression.separation import is_split, separating_direction
 from jaxnn.training.regression.surface import Surface, even_whitening, row_sizes
-from jaxnn.training.scaling import Scaling
-from jaxnn.training.standardising import shares
-from jaxnn.training.status import Status
-from jaxnn.training.stopping import GradientNorm
-from jaxnn.training.task import Task, count_params
+from jaxnn.training.scaling.column_stats import EPSILON, column_spreads, shares, usual_values
+from jaxnn.training.scaling.scaling import Scaling
 
 MOST_EXAMINED = 8192
 """The most parameters for which a Hessian is formed to examine a result."""
@@ -33,41 +34,61 @@ class Verdict(NamedTuple):
     direction: np.ndarray | None = None  # Along which a separable fit's weights would grow.
 
 
-def examined(task: Task, layer: Layer, status: Status, steps: int) -> Verdict:
+def concluded(problem: Problem, outcome: Outcome) -> Outcome:
+    """`outcome`, whose parameters are in the user's units, with each member `examined`."""
+    ends = (outcome.params, outcome.status, outcome.cost, outcome.validation_cost)
+    params, status, cost, held_out = jax.tree.map(np.copy, ends)
+    blurred, verdicts = _blurs(problem, params, cost), {}
+    for at in np.flatnonzero(status != Status.diverged.code):
+        layer = Layer(params.weight[at], params.bias[at])
+        # On a full batch every seed ends alike.
+        if (key := (layer.weight.tobytes(), layer.bias.tobytes(), status[at])) not in verdicts:
+            verdict = examined(problem, layer, BY_CODE[status[at]], outcome.steps[at])
+            is_stale = problem.folded and (verdict.layer is not layer or blurred[at])
+            verdicts[key] = verdict, _costs_of(problem, verdict.layer) if is_stale else None
+        verdict, costs = verdicts[key]
+        status[at], (params.weight[at], params.bias[at]) = verdict.status.code, verdict.layer
+        if costs:
+            cost[at], held_out[at] = costs
+    return outcome._replace(params=params, status=status, cost=cost, validation_cost=held_out)
+
+
+def examined(problem: Problem, layer: Layer, status: Status, steps: int) -> Verdict:
     """What a descent that ended so has really reached. `layer` is in the user's units."""
-    setup = task.setup
-    if not setup.recipe.seeks_convergence or status not in (Status.converged, Status.max_steps):
+    if not problem.recipe.seeks_convergence or status not in (Status.converged, Status.max_steps):
         return Verdict(status, layer)
-    is_spent = status == Status.converged or steps >= ample_steps(count_params(task.shapes))
-    promised = setup.promises_optimum and is_spent
-    likelihood = likelihoods.likelihood_of(setup.model, setup.cost, setup.n_outputs)
+    is_spent = status == Status.converged or steps >= ample_steps(problem.n_params)
+    promised = promises_optimum(problem) and is_spent
+    likelihood = likelihoods.likelihood_of(problem.model, problem.cost, problem.n_outputs)
     with np.errstate(all="ignore"):  # Far rows overflow and underflow by design.
         if likelihood in (likelihoods.bernoulli, likelihoods.categorical):
-            return _of_classes(task, layer, status, promised)
+            return _of_classes(problem, layer, status, promised)
         if promised and likelihood is likelihoods.gaussian:
-            return Verdict(Status.stalled if _loses_directions(task, task.train) else status, layer)
-        if not promised or not len(_far_columns(task)):
+            return Verdict(
+                Status.stalled if _loses_directions(problem, problem.rows.train) else status, layer
+            )
+        if not promised or not len(_far_columns(problem)):
             return Verdict(status, layer)
         if likelihood is None or layer.weight.size > MOST_EXAMINED:
-            return Verdict(Status.stalled if _can_gain(task, layer) else status, layer)
-        return _searched(task, _surface(task, task.train), layer, status, promised, False)
+            return Verdict(Status.stalled if _can_gain(problem, layer) else status, layer)
+        return _searched(
+            problem, _surface(problem, problem.rows.train), layer, status, promised, False
+        )
 
 
-def separating_inputs(task: Task, layer: Layer) -> np.ndarray:
+def separating_inputs(problem: Problem, layer: Layer) -> np.ndarray:
     """A mask of the inputs whose coefficients, in a separable fit, could grow for ever."""
-    direction = examined(
-        task, layer, Status.max_steps, ample_steps(count_params(task.shapes))
-    ).direction
+    direction = examined(problem, layer, Status.max_steps, ample_steps(problem.n_params)).direction
     if direction is None:
-        return np.zeros(task.setup.n_inputs, bool)
-    x = task.train.x
+        return np.zeros(problem.n_inputs, bool)
+    x = problem.rows.train.x
     effects = np.abs(direction).max(axis=0) * np.minimum(usual_values(x)[1], np.ptp(x, axis=0))
     return effects > 1e-6 * effects.max()
 
 
-def blurs(task: Task, layer: Layer, cost: np.ndarray) -> np.ndarray:
+def _blurs(problem: Problem, layer: Layer, cost: np.ndarray) -> np.ndarray:
     """Whether rounding a shift into the bias may show in the cost. Leading axes are kept."""
-    scaling = task.setup.scaling
+    scaling = problem.scaling
     if scaling is None or scaling.x_spread is None:
         return np.zeros(cost.shape, bool)
     with np.errstate(all="ignore"):
@@ -75,18 +96,16 @@ def blurs(task: Task, layer: Layer, cost: np.ndarray) -> np.ndarray:
         return EPSILON * (sizes + np.abs(layer.bias)).max(axis=-1) > 1e-11 * np.sqrt(np.abs(cost))
 
 
-def costs_of(task: Task, layer: Layer) -> tuple[float, float]:
+def _costs_of(problem: Problem, layer: Layer) -> tuple[float, float]:
     """The training and validation costs of `layer`, as the user would work them out."""
-    held_out = np.nan
-    if task.held is not None:
-        held = task.held if task.held_rows is None else task.held.take(task.held_rows)
-        held_out = _cost(task, layer, held, penalised=False)
-    return _cost(task, layer, task.train), held_out
+    held = problem.rows.held
+    held_out = np.nan if held is None else _cost(problem, layer, held, penalised=False)
+    return _cost(problem, layer, problem.rows.train), held_out
 
 
-def _of_classes(task: Task, layer: Layer, status: Status, promised: bool) -> Verdict:
+def _of_classes(problem: Problem, layer: Layer, status: Status, promised: bool) -> Verdict:
     """The cheapest proof that will do."""
-    surface, scaling = _surface(task, task.train), task.setup.scaling
+    surface, scaling = _surface(problem, problem.rows.train), problem.scaling
     targets, may_separate = surface.targets, not surface.ridge.all()
     lacks_class = not targets.any(axis=1).all() or (len(targets) == 1 and (targets == 1).all())
     if surface.intercept and lacks_class:  # No penalty holds a bias back.
@@ -97,23 +116,28 @@ def _of_classes(task: Task, layer: Layer, status: Status, promised: bool) -> Ver
 
     # A penalty leaves only far values to fear, and then a large Hessian is not worth its time.
     is_affordable = size <= (MOST_EXAMINED if may_separate else MOST_EXAMINED // 4)
-    if scaling is not None and (tolerance := _gradient_bound(task, status)) is not None:
+    if scaling is not None and (tolerance := _gradient_bound(problem, status)) is not None:
         if not may_separate and _is_held_by_penalty(scaling, surface.ridge, tolerance):
             return as_it_ended
         is_curved = is_affordable and surface.is_curved(layer, scaling, tolerance)
-        if is_curved and not _loses_directions(task, task.train):
+        if is_curved and not _loses_directions(problem, problem.rows.train):
             return as_it_ended
     if is_split(surface, layer):
         return Verdict(Status.separable, layer, layer.weight)
-    if not is_affordable and not len(_far_columns(task)):
+    if not is_affordable and not len(_far_columns(problem)):
         return as_it_ended
     if size > MOST_EXAMINED:
         return Verdict(Status.stalled if promised else status, layer)
-    return _searched(task, surface, layer, status, promised, may_separate)
+    return _searched(problem, surface, layer, status, promised, may_separate)
 
 
 def _searched(
-    task: Task, surface: Surface, layer: Layer, status: Status, promised: bool, may_separate: bool
+    problem: Problem,
+    surface: Surface,
+    layer: Layer,
+    status: Status,
+    promised: bool,
+    may_separate: bool,
 ) -> Verdict:
     """Go on to the optimum, if only to learn whether there is one."""
     if surface.intercept:
@@ -129,50 +153,44 @@ def _searched(
     elif promised:
         found = polished(surface, found) if (curvature * surface.share).min() < 1e-11 else found
         rows = Data(surface.x, None, weight=surface.share * curvature.sum(axis=0))
-        is_whole = is_lowest and not _loses_directions(task, rows)
+        is_whole = is_lowest and not _loses_directions(problem, rows)
         status = Status.converged if is_whole else Status.stalled
     if promised:
         layer = Layer(found.weight, found.bias - found.weight @ surface.centre)
     return Verdict(status, layer, direction)
 
 
-def _surface(task: Task, rows: Data) -> Surface:
-    setup = task.setup
-    likelihood = likelihoods.likelihood_of(setup.model, setup.cost, setup.n_outputs)
+def _surface(problem: Problem, rows: Data) -> Surface:
+    likelihood = likelihoods.likelihood_of(problem.model, problem.cost, problem.n_outputs)
     assert likelihood is not None
     if rows.weight is not None and not rows.weight.all():
         rows = rows.take(rows.weight > 0)
     share, total = shares(rows)
-    zeros = np.zeros(setup.n_inputs)
-    ridge = zeros + np.asarray(as_cost(setup.cost).l2) / total
-    targets = likelihoods.per_output(rows.y, setup.n_outputs)
+    zeros = np.zeros(problem.n_inputs)
+    ridge = zeros + np.asarray(as_cost(problem.cost).l2) / total
+    targets = likelihoods.per_output(rows.y, problem.n_outputs)
     x = rows.x if rows.x.dtype.kind == "f" else rows.x.astype(np.float64)
-    return Surface(likelihood, x, targets, share, ridge, setup.model.intercept, zeros)  # type: ignore[attr-defined]
+    return Surface(likelihood, x, targets, share, ridge, problem.model.intercept, zeros)  # type: ignore[attr-defined]
 
 
-def _cost(task: Task, layer: Layer, rows: Data, penalised: bool = True) -> float:
-    setup = task.setup
-    if likelihoods.likelihood_of(setup.model, setup.cost, setup.n_outputs) is not None:
-        surface = _surface(task, rows)
+def _cost(problem: Problem, layer: Layer, rows: Data, penalised: bool = True) -> float:
+    if likelihoods.likelihood_of(problem.model, problem.cost, problem.n_outputs) is not None:
+        surface = _surface(problem, rows)
         with np.errstate(all="ignore"):
             return replace(surface, ridge=surface.ridge * penalised).cost(layer)
-    cost: Any = as_cost(setup.cost)
+    cost: Any = as_cost(problem.cost)
     with precision("float64"):
         params, data = jax.device_put(jax.tree.map(lambda a: a.astype(float), (layer, rows)))
-        return float((cost if penalised else cost.mean_loss)(params, setup.model, data))
+        return float((cost if penalised else cost.mean_loss)(params, problem.model, data))
 
 
-def _gradient_bound(task: Task, status: Status) -> float | None:
+def _gradient_bound(problem: Problem, status: Status) -> float | None:
     """What the norm of the scaled gradient is known to be within, at the kept parameters."""
-    recipe = task.setup.recipe
+    recipe = problem.recipe
     rules = [rule for rule in recipe.rules if rule.status == Status.converged]
-    if (
-        status != Status.converged
-        or recipe.keeps_best
-        or {type(r) for r in rules} != {GradientNorm}
-    ):
-        return None
-    return max(rule.tolerance for rule in rules)
+    bounds = [rule.tolerance for rule in rules if type(rule) is GradientNorm]
+    is_known = status == Status.converged and not recipe.keeps_best and len(bounds) == len(rules)
+    return max(bounds) if is_known else None
 
 
 def _is_held_by_penalty(scaling: Scaling, ridge: np.ndarray, tolerance: float) -> bool:
@@ -184,21 +202,22 @@ def _is_held_by_penalty(scaling: Scaling, ridge: np.ndarray, tolerance: float) -
     return bool(condition * max(tolerance, 1e-7) <= 1)
 
 
-def _far_columns(task: Task) -> np.ndarray:
-    train = task.train
+def _far_columns(problem: Problem) -> np.ndarray:
+    train = problem.rows.train
     median, usual = usual_values(train.x)
     return np.flatnonzero(column_spreads(train.x, median, shares(train)[0]) > _FAR * usual)
 
 
-def _loses_directions(task: Task, rows: Data) -> bool:
+def _loses_directions(problem: Problem, rows: Data) -> bool:
     """Whether far rows, at these weights, drown a direction that the other rows have.
 
     No coefficients in float64 could then fit both.
     """
-    setup = task.setup
-    if setup.n_scaled_inputs >= min(setup.n_inputs, len(rows.x) - 1) or not len(_far_columns(task)):
+    if problem.n_scaled_inputs >= min(problem.n_inputs, len(rows.x) - 1) or not len(
+        _far_columns(problem)
+    ):
         return False
-    share, intercept = shares(rows)[0], setup.model.intercept  # type: ignore[attr-defined]
+    share, intercept = shares(rows)[0], problem.model.intercept  # type: ignore[attr-defined]
     ranks = [
         even_whitening(rows.x, weight, intercept)[1].shape[1]
         for weight in (share * row_sizes(rows.x) ** 2, share)
@@ -206,16 +225,16 @@ def _loses_directions(task: Task, rows: Data) -> bool:
     return ranks[0] < ranks[1]
 
 
-def _can_gain(task: Task, layer: Layer) -> bool:
+def _can_gain(problem: Problem, layer: Layer) -> bool:
     """Whether changing one coefficient, by what would matter to the usual rows, lowers the cost."""
-    train = task.train
+    train = problem.rows.train
     median, usual = usual_values(train.x)
-    far, cost = _far_columns(task), _cost(task, layer, train)
+    far, cost = _far_columns(problem), _cost(problem, layer, train)
     for output, column in np.ndindex(len(layer.bias), len(far)):
         for size in (1e-3, -1e-3):
             weight, bias, change = layer.weight.copy(), layer.bias.copy(), size / usual[far[column]]
             weight[output, far[column]] += change
             bias[output] -= change * median[far[column]]
-            if _cost(task, Layer(weight, bias), train) < cost - 1e-9 * abs(cost):
+            if _cost(problem, Layer(weight, bias), train) < cost - 1e-9 * abs(cost):
                 return True
     return False

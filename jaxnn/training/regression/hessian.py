@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxnn.training.column_stats import EPSILON
 from jaxnn.training.regression.likelihood import Terms
+from jaxnn.training.scaling.column_stats import EPSILON
 
 
 def full_hessian(

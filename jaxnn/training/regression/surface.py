@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxnn.models import Layer
-from jaxnn.training.column_stats import EPSILON, column_means, rounding, usual_values
 from jaxnn.training.regression.hessian import (
     cholesky_pivots,
     full_hessian,
@@ -15,8 +14,9 @@ from jaxnn.training.regression.hessian import (
     with_intercept,
 )
 from jaxnn.training.regression.likelihood import Likelihood, Terms
-from jaxnn.training.scaling import Scaling
-from jaxnn.training.whitening import whitening
+from jaxnn.training.regression.whitening import whitening
+from jaxnn.training.scaling.column_stats import EPSILON, column_means, rounding, usual_values
+from jaxnn.training.scaling.scaling import Scaling
 
 
 class Step(NamedTuple):

@@ -1,0 +1,71 @@
+"""Lays problems side by side as one `Block`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jaxnn import require
+from jaxnn.runtime.devices import default_device
+from jaxnn.training.assembling.inputs import inputs_of
+from jaxnn.training.loop.clock import LONE_HISTORY, Clock
+from jaxnn.training.loop.spec import Block
+from jaxnn.training.problem import Problem
+
+
+def assemble(
+    problems: Sequence[Problem], *, shared_seed: bool = True, dense: int = LONE_HISTORY
+) -> Block:
+    """A member for each problem, still without seeds. What all members share is stored once."""
+    first, width, make = problems[0], len(problems), _Once()
+    distinct = {id(problem): problem for problem in problems}
+    own = {key: inputs_of(problem, make) for key, problem in distinct.items()}
+    flat = {key: jax.tree.leaves(inputs) for key, inputs in own.items()}
+    # A single example's values lie side by side for all members, as vector loads want them.
+    axis = -1 if first.spec.batch_size == 1 else 0
+    leaves, axes, structure = [], [], jax.tree.structure(own[id(first)])
+    for at, leaf in enumerate(flat[id(first)]):
+        shared = all(each[at] is leaf or np.array_equal(each[at], leaf) for each in flat.values())
+        if not shared:
+            leaf = np.stack([flat[id(problem)][at] for problem in problems], axis)
+        leaves.append(_as_argument(leaf, first.dtype))
+        axes.append(None if shared else axis)
+    inputs = jax.tree.unflatten(structure, leaves)
+    # Members with one seed share one order, unless each lays out its epochs in its own way.
+    if width > 1 and (
+        not shared_seed or jax.tree.leaves(jax.tree.unflatten(structure, axes).cycle)
+    ):
+        inputs, axes[0] = inputs._replace(seed=np.zeros(width, np.uint32)), 0
+
+    init = first.init
+    if init is not None and width > 1:
+        init = jax.tree.map(lambda *own: np.stack(own), *(problem.init for problem in problems))
+    spec = replace(
+        first.spec, width=width, axes=tuple(axes), on_cpu=default_device().platform == "cpu"
+    )
+    if first.recipe.conventions == "sklearn":
+        dense = require.INT32_MAX
+    return Block(spec, inputs, Clock(first.total_steps, first.interval, first.origin, dense), init)
+
+
+class _Once:
+    """Calls a function once for each set of the very same arguments, so members share arrays."""
+
+    def __init__(self) -> None:
+        self._results: dict[Any, Any] = {}
+
+    def __call__(self, function: Callable[..., Any], table: np.ndarray, *rest: Any) -> Any:
+        view = (table.__array_interface__["data"], table.shape, table.strides, table.dtype)
+        key = (function, view, *map(id, rest))
+        if key not in self._results:
+            self._results[key] = function(table, *rest)
+        return self._results[key]
+
+
+def _as_argument(leaf: ArrayLike, dtype: str) -> np.ndarray:
+    """Row numbers and seeds stay as they are; every other number takes the fit's dtype."""
+    leaf = np.asarray(leaf)
+    return leaf if leaf.dtype in (np.int32, np.uint32) else leaf.astype(dtype, copy=False)

@@ -1,0 +1,86 @@
+"""What can be learned of a user's cost only by trying it on a few made-up rows."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxnn.costs import CostLike, as_cost, row_by_row, sees_parameters
+from jaxnn.data import Data
+from jaxnn.models import Layer, LinearRegression, Model, Params
+from jaxnn.ownership import is_stock
+from jaxnn.runtime.precision import precision
+from jaxnn.training.scaling.scaling import Scaling
+
+_ROWS = 64
+
+
+def splits_into_rows(model: Model, cost: CostLike, train: Data, shapes: Params) -> bool:
+    """Whether a cost is a mean over rows, which can then be weighted for it.
+
+    If not, it must see to the weights itself, or it is refused.
+    """
+    rng, whole = np.random.default_rng(0), as_cost(cost)
+    real = train.take(np.linspace(0, len(train.x) - 1, _ROWS).astype(int))
+    real = Data(real.x.astype(float), real.y.astype(float), real.h, np.ones(_ROWS))
+    # The user's own inputs reach any mask that the cost has, and tame ones cannot overflow.
+    tame = replace(real, x=rng.uniform(0.5, 1.5, real.x.shape))
+    params = jax.tree.map(lambda leaf: rng.normal(0, 0.5 / leaf.size**0.5, leaf.shape), shapes)
+    with precision("float64"):
+        params, tame, real = jax.device_put((params, tame, real))
+        if all(
+            _near(
+                row_by_row(whole, params, model, rows).mean(), whole.mean_loss(params, model, rows)
+            )
+            for rows in (tame, real)
+        ):
+            return True
+        reweighted = replace(tame, weight=jax.device_put(np.linspace(0.1, 1.9, _ROWS)))
+        if not _near(*(whole.mean_loss(params, model, rows) for rows in (tame, reweighted))):
+            return False
+    raise ValueError(
+        "cost is not a mean over rows and does not read data.weight, so the rows cannot be "
+        "weighted; make it one or the other"
+    )
+
+
+def cost_sizes(cost: CostLike, scaling: Scaling, is_raw: bool) -> np.ndarray:
+    """What the descent divides the user's cost by: `()`, or `(outputs,)` to balance them."""
+    if not scaling.scales_targets:
+        return np.ones(())
+    spreads = scaling.y_scale
+    if (spreads == spreads[0]).all():
+        spreads = spreads[0]
+    elif sees_parameters(as_cost(cost)):  # It cannot be taken apart by output.
+        spreads = np.exp(np.log(spreads).mean())
+    if not is_raw:
+        return np.asarray(spreads**2)
+    # Twice what an error of one spread costs, which for a squared error is the variance.
+    exact = np.zeros(2)
+    costs = [_cost_of_errors(cost, np.array([each, -each]), exact) for each in (0.0, *spreads.flat)]
+    sizes = 2 * (np.reshape(costs[1:], spreads.shape) - costs[0])
+    return np.where((sizes > 0) & (sizes < np.inf), sizes, spreads**2)
+
+
+def reads_only_errors(cost: CostLike) -> bool:
+    """Whether a cost is one like Huber's, to which a shift of the targets means nothing."""
+    if (is_declared := getattr(cost, "reads_only_errors", False)) or is_stock(type(cost)):
+        return is_declared
+    outputs, targets = np.array([1.0, 4.0]), np.array([3.0, 1.0])
+    here, shifted = (_cost_of_errors(cost, outputs + by, targets + by) for by in (0, 8))
+    return bool(np.isclose(here, shifted))
+
+
+def _cost_of_errors(cost: CostLike, outputs: np.ndarray, targets: np.ndarray) -> float:
+    identity = Layer(np.ones((1, 1)), np.zeros(1))
+    try:
+        with precision("float64"):
+            params, rows = jax.device_put((identity, Data(outputs[:, None], targets[:, None])))
+            return float(as_cost(cost).mean_loss(params, LinearRegression(), rows))
+    except (TypeError, ValueError, LookupError, AttributeError):  # It needs the real model.
+        return np.nan
+
+
+def _near(a: Any, b: Any) -> bool:
+    return bool(np.isclose(a, b, rtol=1e-9, atol=0, equal_nan=True))

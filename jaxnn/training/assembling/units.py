@@ -1,0 +1,45 @@
+"""Works out a problem's `Units` from its scaling."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from jaxnn.training.assembling.cost_probes import cost_sizes
+from jaxnn.training.problem import Problem
+from jaxnn.training.scaling.limits import leaves_rows_raw
+from jaxnn.training.scaling.scaling import absorbs_scaling
+from jaxnn.training.scaling.units import Units
+
+
+def units_of(problem: Problem) -> tuple[Units, Units | None]:
+    """Those of the descent, and `Inputs.as_given`."""
+    scaling, ones = problem.scaling, np.ones(problem.n_outputs)
+    if scaling is None:
+        return Units(1.0, 1.0, ones), None
+    is_raw = leaves_rows_raw(problem.model, problem.cost, scaling)
+    as_sklearn = problem.recipe.conventions == "sklearn"
+    sizes = cost_sizes(problem.cost, scaling, is_raw)
+    # Outputs that are scaled apart are balanced, and the descent's cost then has no unit.
+    unit = sizes.item() if sizes.ndim == 0 else 1.0
+    units = Units(unit, unit if as_sklearn else 1.0, scaling.y_scale, deferred=scaling.deferred)
+    if is_raw:
+        units = replace(
+            units, error=ones, loss_divisor=sizes, scaling=scaling, bounds=scaling.bounds
+        )
+    elif scaling.bounds is not None:
+        factor = np.where(scaling.x_map > 0, scaling.x_map, 1)
+        units = replace(units, bounds=(scaling.bounds - scaling.x_shift) * factor)
+
+    if problem.is_regression:
+        divisor = unit / scaling.y_scale[0] ** 2 if is_raw else None
+        units = replace(units, x_map=scaling.x_map, penalty_divisor=divisor)
+    elif as_sklearn and problem.spec.has_l2 and absorbs_scaling(problem.model):
+        units = replace(units, x_map=scaling.x_map, y_map=scaling.y_scale, penalty_divisor=unit)
+
+    if sizes.ndim == 0:
+        return units, None if units.bounds is None else replace(units, bounds=None)
+    as_given = replace(units, bounds=None, loss_divisor=ones if is_raw else 1 / sizes)
+    if units.y_map is not None:  # Each output's own weights are balanced as its loss is.
+        y_map = units.y_map * np.sqrt(sizes.max() / sizes)
+        units = replace(units, y_map=y_map, penalty_divisor=sizes.max())
+    return replace(units, loss_divisor=sizes if is_raw else ones), as_given

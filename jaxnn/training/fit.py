@@ -1,0 +1,123 @@
+"""`fit`: a population of one."""
+
+import warnings
+from collections.abc import Hashable
+
+from jaxnn import require
+from jaxnn.costs import CostLike
+from jaxnn.data import Data
+from jaxnn.models import Model, Params
+from jaxnn.runtime.devices import default_device
+from jaxnn.runtime.precision import precision
+from jaxnn.runtime.progress import ProgressBar
+from jaxnn.training.assembling.block import assemble
+from jaxnn.training.finishing import finished
+from jaxnn.training.loop import driver
+from jaxnn.training.loop.advance import start
+from jaxnn.training.loop.spec import Block
+from jaxnn.training.loop.state import Outcome, State
+from jaxnn.training.preparing.prepare import prepare
+from jaxnn.training.problem import Problem
+from jaxnn.training.recipe.recipe import Recipe
+from jaxnn.training.recipe.status import ConvergenceWarning, Diverged, Interrupted, Status
+from jaxnn.training.results.fit import Fit
+
+_STARTS: dict[Hashable, State] = {}
+
+
+def fit(
+    model: Model,
+    data: Data,
+    cost: CostLike | None = None,
+    recipe: Recipe | None = None,
+    *,
+    seed: int = 0,
+    init: Params | None = None,
+    progress: bool | None = None,
+) -> Fit:
+    """Fit one model.
+
+    Args:
+        model: A built-in model, or your own (see `jaxnn.Model`).
+        data: The rows to learn from.
+        cost: By default squared error for a linear output, else cross-entropy; no penalty.
+        recipe: By default `default_recipe(model, data)`.
+        seed: Picks the starting weights and the order of the rows.
+        init: Starting parameters, in the form of `Fit.params`.
+        progress: Show a progress bar. By default, on long work in a terminal or notebook.
+
+    Raises:
+        ValueError: The input is wrong. Nothing has been compiled.
+        Diverged: The cost blew up. The error's `fit` is the fit so far.
+        Interrupted: On Ctrl-C. It is a `KeyboardInterrupt` whose `fit` is the fit so far.
+
+    Warns:
+        ConvergenceWarning: The steps ran out before the recipe's stop, or there is no optimum.
+    """
+    return announce(solve(prepare(model, data, cost, recipe, init), seed, progress))
+
+
+def solve(problem: Problem, seed: int = 0, progress: bool | None = None) -> Fit:
+    """Run a prepared problem. How it ended is left in `status`, for the caller to `announce`."""
+    block = assemble([problem]).with_seeds([seed := require.seed("seed", seed)])
+    outcome = run_alone(problem, block, _known_start(problem, block), progress)
+    return Fit(problem.remembered(), seed, outcome)
+
+
+def run_alone(
+    problem: Problem, block: Block, state: State | None, progress: bool | None
+) -> Outcome:
+    with ProgressBar(f"Fitting {type(problem.model).__name__}", progress) as bar:
+        outcome = driver.run(block, state, on_progress=bar, catch_interrupt=True)
+    return finished([problem], outcome).members(0)
+
+
+def _known_start(problem: Problem, block: Block) -> State | None:
+    """A small regression's start depends on neither its rows nor its seed, so it is made once.
+
+    Making it would take a tenth of the fit's time.
+    """
+    spec, recipe = block.spec, problem.recipe
+    is_fixed = problem.is_regression and spec.exact and not spec.meaning
+    if not is_fixed or problem.init is not None or problem.n_params > 64:
+        return None
+    key = (spec, recipe.optimizer, len(recipe.rules), default_device())
+    if (state := _STARTS.get(key)) is None:
+        if len(_STARTS) >= 64:
+            _STARTS.clear()
+        with precision(spec.dtype):
+            state = _STARTS[key] = start(spec, block.inputs, None)
+    return state
+
+
+def announce(fit: Fit, category: type[Warning] = ConvergenceWarning) -> Fit:
+    """Raise or warn where a lone fit did not end well."""
+    if fit.status == Status.interrupted:
+        raise Interrupted(
+            f"Stopped at step {fit.steps}. The fit so far is this error's `fit`; at a prompt, "
+            "sys.last_value.fit.",
+            fit,
+        )
+    if fit.status == Status.diverged:
+        advice = "" if fit.recipe.scale else ", or scale=True"
+        raise Diverged(
+            f"Diverged at step {fit.steps}: the cost reached {fit.history.cost[-1]:.3g}. "
+            f"Try a lower learning rate{advice}.",
+            fit,
+        )
+    if fit.status == Status.max_steps and (missed := fit.recipe.goals):
+        message = f"{' or '.join(map(repr, missed))} was not met in {fit.steps} steps."
+        warnings.warn(message, category, stacklevel=3)
+    if fit.status == Status.separable:
+        message = (
+            "The classes are separable, wholly or in part, so there is no optimum: predictions "
+            "hold, but the size of the coefficients is arbitrary. CrossEntropy(l2=1.0) bounds them."
+        )
+        warnings.warn(message, category, stacklevel=3)
+    if fit.status == Status.stalled:
+        message = (
+            "The fit stopped short of its optimum, because some values lie too far from the rest "
+            "of their column. If they stand for gaps, as 1e30 may, fill or drop them."
+        )
+        warnings.warn(message, category, stacklevel=3)
+    return fit

@@ -1,0 +1,155 @@
+"""The steps between two checks: the innermost loop, where nearly all the time goes."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.experimental.xla_metadata import set_xla_metadata
+
+from jaxnn.data import Data
+from jaxnn.hashing import key_of
+from jaxnn.models.layers import identity
+from jaxnn.shapes import Scalar
+from jaxnn.training.loop import scalars
+from jaxnn.training.loop.clock import Clock
+from jaxnn.training.loop.member import Member
+from jaxnn.training.loop.members import Members
+from jaxnn.training.loop.objective import batch_of
+from jaxnn.training.loop.order import epoch_orders
+from jaxnn.training.loop.spec import Inputs, Spec
+from jaxnn.training.loop.state import Point, State
+
+_WINDOW_ENTRIES = 1 << 15  # Row numbers drawn at once: few enough to stay in the cache.
+_MOST_SCALAR_OPERATIONS = 1500  # Beyond this, splitting a step costs more to compile than it saves.
+
+
+class Window(NamedTuple):
+    """Some epochs, whose orders are drawn at once."""
+
+    first: Scalar  # Its steps, up to the end of the stretch.
+    end: Scalar
+    batches: jax.Array | None  # Row numbers `(steps, batch size)`, then any axis of seeds.
+
+
+def draw_window(members: Members, clock: Clock, step: Scalar) -> Window:
+    """The one that starts with the epoch of `step`."""
+    spec, seed, cycle = members.spec, members.inputs.seed, members.inputs.cycle
+    n_epochs, per_epoch = max(_WINDOW_ENTRIES // (spec.n_rows * seed.size), 1), spec.steps_per_epoch
+    epoch = (step - clock.origin) // per_epoch
+    first = clock.origin + epoch * per_epoch
+    end = first + jnp.minimum(clock.until - first, n_epochs * per_epoch)
+    if per_epoch == 1:
+        return Window(first, end, None)
+    if cycle is not None:
+        cycle = jax.tree.map(
+            lambda field, axis: field[:, None] if axis is None else jnp.moveaxis(field, axis, -1),
+            cycle,
+            members.axes.cycle,
+        )
+    keys, epochs = (
+        key_of(seed.reshape(-1), clock.origin),
+        epoch + jnp.arange(n_epochs, dtype=jnp.int32),
+    )
+    orders = epoch_orders(spec.shuffle, spec.n_rows, spec.stride, cycle, keys, epochs)
+    orders = jnp.pad(orders, ((0, 0), (0, per_epoch * spec.batch_size - spec.n_rows), (0, 0)))
+    return Window(first, end, orders.reshape(-1, spec.batch_size, *seed.shape))
+
+
+def descend(members: Members, window: Window, state: State, start: Scalar, stop: Scalar) -> State:
+    """Take the steps from `start` to `stop`."""
+    if members.spec.stepwise:  # At most one.
+        step = partial(members.map, Member.step, state.point, (state.cost, state.gradient))
+        point = jax.lax.cond(stop > start, step, lambda: state.point)
+    else:
+        point = _on_batches(
+            members, window.batches, state.point, start - window.first, stop - window.first
+        )
+    return state._replace(point=point, steps=jnp.full_like(state.steps, stop))
+
+
+def _on_batches(
+    members: Members, batches: jax.Array | None, point: Point, start: Scalar, stop: Scalar
+) -> Point:
+    """Loop over `Member.step`, split into scalars and fused into one kernel where it is tiny."""
+    spec, rows_axis = members.spec, -1 if members.inputs.seed.ndim else None
+
+    def step(point: Point, numbers: Inputs, *batch: Any) -> Point:
+        return Member(spec, numbers).step(point, None, *batch)
+
+    def loop(step: Callable[..., Point], wrap: Callable[..., Any], point: Point) -> Point:
+        def body(index: Scalar, point: Point) -> Point:
+            def one(point: Point, inputs: Inputs, rows: jax.Array | None) -> Point:
+                return step(point, *_read_by_step(spec, inputs, rows, index))
+
+            rows = None
+            if batches is not None:
+                rows = jax.lax.dynamic_index_in_dim(
+                    batches, index, keepdims=False, allow_negative_indices=False
+                )
+            return members.vmap(one, 0, members.axes, rows_axis)(point, members.inputs, rows)
+
+        return wrap(lambda point: jax.lax.fori_loop(start, stop, wrap(body), point))(point)
+
+    scalar_step = _scalar_version(members, step, point)
+    if scalar_step is None:
+        return loop(step, identity, point)
+    point = members.vmap(scalars.split, 0)(point)
+    return members.vmap(scalars.join, 0)(
+        loop(scalar_step, _one_kernel if spec.on_cpu else identity, point)
+    )
+
+
+def _read_by_step(
+    spec: Spec, inputs: Inputs, rows: jax.Array | None, index: Scalar
+) -> tuple[Inputs, Data, Scalar]:
+    """The inputs less their tables, a batch, and its real size."""
+    n_real, is_real = jnp.asarray(spec.batch_size), None
+    if spec.n_rows % spec.batch_size:
+        n_real = jnp.minimum(spec.n_rows - index % spec.steps_per_epoch * spec.batch_size, n_real)
+        is_real = jnp.arange(spec.batch_size) < n_real
+    batch = inputs.train if rows is None else batch_of(inputs.train, rows, is_real)
+    numbers = inputs._replace(train=None, validation=None, cycle=None)  # type: ignore[arg-type]
+    return numbers, batch, n_real.astype(spec.dtype)
+
+
+def _scalar_version(
+    members: Members, step: Callable[..., Point], point: Point
+) -> Callable[..., Point] | None:
+    """`step` on a point of `Scalars`, or None if it is too large or cannot be split."""
+    spec, found = members.spec, []
+
+    def trace(member: Member, point: Point) -> None:
+        rows = jnp.zeros(spec.batch_size, jnp.int32)
+        found.append(
+            jax.make_jaxpr(step)(point, *_read_by_step(spec, member.inputs, rows, jnp.int32(0)))
+        )
+
+    if spec.batch_size * (spec.n_inputs + spec.n_outputs) > 64:
+        return None
+    jax.eval_shape(lambda: members.map(trace, point))
+    if not scalars.can_split(found[0], _MOST_SCALAR_OPERATIONS):
+        return None
+
+    def scalar_step(split_point: Point, *read: object) -> Point:
+        results = scalars.evaluate(found[0], split_point, scalars.split(read))
+        return jax.tree.unflatten(jax.tree.structure(point), results)
+
+    return scalar_step
+
+
+def _one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Ask XLA's CPU backend to compile `function` as a single kernel.
+
+    It otherwise launches each fused operation apart, at some 50 ns each, which is ten times a
+    tiny step's arithmetic. XLA marks loops this way itself, but only the very smallest. The mark
+    is a hint: results do not depend on it.
+    """
+
+    def marked(*arguments: Any) -> Any:
+        (first, *rest), structure = jax.tree.flatten(jax.jit(function)(*arguments))
+        first = set_xla_metadata(first, xla_cpu_small_call="true", inlineable="false")
+        return jax.tree.unflatten(structure, [first, *rest])
+
+    return marked

@@ -1,0 +1,170 @@
+"""The step interface: all that the loop does to one member. All of it runs while tracing."""
+
+from collections.abc import Sequence
+from functools import cache, cached_property, partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from jaxnn.models import Params
+from jaxnn.runtime.trees import select
+from jaxnn.shapes import Scalar
+from jaxnn.training.loop.clock import Clock
+from jaxnn.training.loop.objective import Objective
+from jaxnn.training.loop.spec import Inputs, Spec
+from jaxnn.training.loop.state import COSTS, Point, State
+from jaxnn.training.recipe.status import RUNNING, Status
+from jaxnn.training.recipe.stepper import Stepper
+from jaxnn.training.recipe.stopping import Reading
+
+BLOW_UP = 1e30
+"""A run stops once its cost is this many times its first, as it would have in float32."""
+
+
+class Member:
+    def __init__(self, spec: Spec, inputs: Inputs) -> None:
+        self.spec, self.inputs, self.objective = spec, inputs, Objective(spec, inputs)
+
+    @cached_property
+    def stepper(self) -> Stepper:
+        return Stepper(self.inputs.optimizer.value())
+
+    def start(self, params: Params | None) -> State:
+        """The state before the first step: at `params`, or at those that the seed draws."""
+        spec, number = self.spec, partial(jnp.asarray, dtype=self.spec.dtype)
+        if params is None:
+            key = jax.random.key(self.inputs.seed)
+            params = spec.model.value.init(key, spec.n_inputs, spec.n_outputs)
+        params = jax.tree.map(number, params)
+        start_cost = number(jnp.inf)  # An exact program checks its start anyway.
+        if not spec.exact:
+            start_cost = number(self._size(self.objective.on_sample(params)))
+        return State(
+            point=Point(params, self.stepper.init(params), number(0)),
+            cost=number(jnp.nan),
+            gradient=jax.tree.map(jnp.zeros_like, params) if spec.stepwise else None,
+            best=params if spec.keep_best else None,
+            best_score=number(jnp.inf),
+            streaks=tuple(jnp.int32(0) for _ in self.inputs.stop),
+            start_cost=start_cost,
+            status=jnp.int32(RUNNING),
+            steps=jnp.int32(0),
+        )
+
+    def step(self, point: Point, measured: tuple[Scalar, Params] | None, *batch: Any) -> Point:
+        """One update: on a batch and its real size, or on all rows as a check `measured` them."""
+        params, optimizer, loss_sum = point
+        if measured is None:
+            on_batch = jax.value_and_grad(self.objective.on_batch, has_aux=True)
+            (value, losses), gradient = on_batch(params, *batch)
+            measured, loss_sum = (value, gradient), loss_sum + losses
+
+        def cost(at: Params) -> Scalar:
+            return (
+                self.objective(at) if self.spec.stepwise else self.objective.on_batch(at, *batch)[0]
+            )
+
+        return Point(*self.stepper.step(params, optimizer, *measured, cost), loss_sum)
+
+    def check(self, state: State, clock: Clock) -> tuple[State, dict[str, Scalar]]:
+        """Measure, keep the best weights and try the rules. It also gives the values to log."""
+        objective, units, point = self.objective, self.inputs.units, state.point
+        params = self.stepper.for_use(point.params, point.optimizer)
+        cost, gradient = self._measure(params, point, clock)
+        score, values = cost, {"cost": cost * units.cost}
+        if self.inputs.validation is not None:
+            score = objective.slice_loss(params, jnp.maximum(clock.checks_by(clock.step) - 1, 0))
+            values["validation_cost"] = score * units.cost
+
+        reading = Reading(
+            steps=state.steps,
+            cost=values["cost"],
+            previous_cost=state.cost * units.cost,
+            score=score * units.cost,
+            best_score=state.best_score * units.cost,
+            gain=(state.best_score - score) * units.gain,
+            _gradient=lambda: jax.grad(objective)(params) if gradient is None else gradient,
+            _errors=cache(lambda: objective.errors(params)),
+        )
+        status, streaks = self._try_rules(reading, state.streaks)
+        start_cost = jnp.where(jnp.isfinite(state.start_cost), state.start_cost, self._size(cost))
+        status = jnp.where(jnp.abs(cost) < BLOW_UP * start_cost, status, Status.diverged.code)
+
+        improved = score < state.best_score
+        if self.spec.stepwise and params is not point.params:
+            gradient = jax.grad(objective)(point.params)
+        return state._replace(
+            point=point._replace(loss_sum=jnp.zeros_like(point.loss_sum)),
+            cost=cost,
+            gradient=gradient,
+            best=select(improved, params, state.best) if self.spec.keep_best else None,
+            best_score=jnp.where(improved, score, state.best_score),
+            streaks=streaks,
+            start_cost=start_cost,
+            status=status,
+        ), values
+
+    def finish(self, state: State) -> dict[str, Any]:
+        """The first fields of an `Outcome`: the kept parameters, and costs on all rows."""
+        objective, inputs = self.objective, self.inputs
+
+        def costs(objective: Objective, params: Params, cost: Scalar | None = None) -> jax.Array:
+            cost = objective(params) if cost is None else cost
+            return jnp.stack([cost, objective.validation_loss(params)]) * inputs.units.cost
+
+        params = self.stepper.for_use(state.point.params, state.point.optimizer)
+        last = kept = costs(objective, params, state.cost if self.spec.stepwise else None)
+        if self.spec.keep_best:
+            # A run can end between checks, so the last weights get their chance here.
+            best, score = costs(objective, state.best), 0 if inputs.validation is None else 1
+            is_last = last[score] < best[score] * (
+                1 if inputs.margin is None else 1 + inputs.margin
+            )
+            params, kept = select(is_last, (params, last), (state.best, best))
+        if inputs.as_given is not None:
+            kept = costs(objective.as_given, params)
+        return {"params": params, **dict(zip(COSTS, (*kept, *last), strict=True))}
+
+    def unfinished(self, state: State) -> dict[str, Any]:
+        """A placeholder for what `finish` gives."""
+        return {"params": state.point.params, **dict.fromkeys(COSTS, state.cost)}
+
+    def blank_values(self) -> dict[str, Scalar]:
+        """A placeholder for what `check` logs."""
+        names = ["cost"] if self.inputs.validation is None else ["cost", "validation_cost"]
+        return dict.fromkeys(names, jnp.zeros((), self.spec.dtype))
+
+    def _measure(self, params: Params, point: Point, clock: Clock) -> tuple[Scalar, Params | None]:
+        """The training cost, and its gradient if the next step needs that."""
+        spec, objective = self.spec, self.objective
+        if spec.stepwise and spec.searches:
+            return optax.value_and_grad_from_state(objective)(params, state=point.optimizer)
+        if spec.stepwise:
+            return jax.value_and_grad(objective)(params)
+        if spec.exact:
+            return objective(params), None
+        steps = jnp.stack([jnp.maximum(clock.last_check, clock.origin), clock.step]) - clock.origin
+        epochs, steps = (
+            jnp.diff(n)[0].astype(spec.dtype) for n in divmod(steps, spec.steps_per_epoch)
+        )
+        mean = point.loss_sum / (epochs * spec.n_rows + steps * spec.batch_size)
+        if self.inputs.booked_share is None:  # Else each batch has booked its own penalty.
+            mean += objective.penalty(params)
+        return mean, None
+
+    def _try_rules(
+        self, reading: Reading, before: Sequence[Scalar]
+    ) -> tuple[Scalar, tuple[Scalar, ...]]:
+        """The status that the first rule to be met gives, and the new streaks."""
+        rules, status = [rule.value() for rule in self.inputs.stop], jnp.int32(RUNNING)
+        streaks = [
+            jnp.where(rule.met(reading), n + 1, 0) for rule, n in zip(rules, before, strict=True)
+        ]
+        for rule, streak in reversed(list(zip(rules, streaks, strict=True))):
+            status = jnp.where(streak >= rule.in_a_row, Status(rule.status).code, status)
+        return status, tuple(streaks)
+
+    def _size(self, start_cost: Scalar) -> Scalar:
+        return jnp.maximum(jnp.abs(start_cost), self.inputs.least_start)

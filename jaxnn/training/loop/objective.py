@@ -1,0 +1,178 @@
+"""What one member minimises, and how it is measured. All of it runs while tracing."""
+
+from dataclasses import dataclass, replace
+
+import jax
+import jax.numpy as jnp
+
+from jaxnn.costs import Cost, row_by_row, takes_whole_batches, targets_like, weighted_mean
+from jaxnn.data import Data
+from jaxnn.hashing import key_of
+from jaxnn.models import Model, Params, outputs_of
+from jaxnn.models.sizes import count_units
+from jaxnn.ownership import overrides
+from jaxnn.shapes import Batch, Scalar
+from jaxnn.training.loop.order import permute
+from jaxnn.training.loop.spec import Inputs, Spec
+
+_MOST_ACTIVATIONS = 1 << 24  # Beyond this, a whole table's cost is summed in pieces.
+_SAMPLE_ROWS = 2048
+
+
+@dataclass(frozen=True)
+class Objective:
+    """Costs are in the descent's units: the user's, over `inputs.units.cost`."""
+
+    spec: Spec
+    inputs: Inputs
+
+    def __call__(self, params: Params) -> Scalar:
+        """The cost on all training rows."""
+        return self._mean_loss(params, self.inputs.train) + self.penalty(params)
+
+    def on_sample(self, params: Params) -> Scalar:
+        """The cost on rows spread over the table, for a rough figure."""
+        every = -(-self.spec.n_rows // _SAMPLE_ROWS)
+        rows = jax.tree.map(lambda field: field[::every], self.inputs.train)
+        return self._mean_loss(params, rows) + self.penalty(params)
+
+    def on_batch(self, params: Params, batch: Data, n_real: Scalar) -> tuple[Scalar, Scalar]:
+        """An unbiased estimate of the cost, and what the batch adds to the history's mean.
+
+        Weights are relative to the mean over all rows. Normalising them within the batch would
+        cancel them at batch size 1. Padding has weight 0, beyond the `n_real` rows.
+        """
+        loss_sum, penalty = self._loss_sum(params, batch, n_real), self.penalty(params)
+        cost, share = loss_sum / n_real + penalty, self.inputs.booked_share
+        if share is None:
+            return cost, loss_sum
+        if self.inputs.units.balances_outputs:
+            loss_sum, penalty = (
+                self.as_given._loss_sum(params, batch, n_real),
+                self.as_given.penalty(params),
+            )
+        return cost, share * loss_sum + n_real * penalty
+
+    def penalty(self, params: Params) -> Scalar:
+        cost, units, total_weight = self._cost, self.inputs.units, self.inputs.total_weight
+        if overrides(cost, "penalty"):  # Any scaling then leaves the rows raw.
+            return units.of_loss(cost.penalty(self._handed(params)[0], total_weight))
+        if not self.spec.has_l2:
+            return jnp.zeros((), self.spec.dtype)
+        return units.penalty(cost, self.spec.model.value, params, total_weight)
+
+    def validation_loss(self, params: Params) -> Scalar:
+        """The cost on all held-out rows, without the penalty; NaN if there are none."""
+        held = self.inputs.validation
+        if held is None:
+            return jnp.full((), jnp.nan, self.spec.dtype)
+        return self._mean_loss(params, held)
+
+    def slice_loss(self, params: Params, turn: Scalar) -> Scalar:
+        """The cost on the slice of held-out rows whose `turn` it is."""
+        held, n_slices = self.inputs.validation, self.spec.slices
+        if held is None or n_slices == 1:
+            return self.validation_loss(params)
+        n_held = len(held.x)
+        # Dealt like cards, so that each slice of a sorted table still sees all of it.
+        slots = turn % n_slices + n_slices * jnp.arange(-(-n_held // n_slices), dtype=jnp.int32)
+        rows = jnp.minimum(slots, n_held - 1)
+        if self.spec.reshuffle:
+            laps = turn // n_slices
+            rows = jnp.where(
+                laps > 0, permute(key_of(~self.inputs.seed, laps), rows, n_held, n_held), rows
+            )
+        batch = batch_of(held, rows, slots < n_held)
+        if self.spec.by_row:
+            return self._mean_loss(params, batch)
+        return self._unpadded_loss(params, batch, (slots < n_held).sum(), n_held // n_slices)
+
+    def errors(self, params: Params) -> tuple[Scalar, Scalar]:
+        """The largest and the mean absolute error on the training rows, in the user's units."""
+        train = self.inputs.train
+        outputs, targets = self._outputs_and_targets(params, train)
+        errors = jnp.abs(outputs - targets) * self.inputs.units.error[None, :]
+        counted = (
+            errors if train.weight is None else jnp.where(train.weight[:, None] > 0, errors, 0)
+        )
+        return counted.max(), weighted_mean(errors.mean(axis=1), train.weight)
+
+    @property
+    def as_given(self) -> "Objective":
+        return Objective(
+            self.spec, self.inputs._replace(units=self.inputs.as_given or self.inputs.units)
+        )
+
+    @property
+    def _cost(self) -> Cost:
+        return self.inputs.cost.value()
+
+    def _handed(self, params: Params) -> tuple[Params, Model]:
+        return self.inputs.units.handed(self.spec.model.value, params)
+
+    def _loss_sum(self, params: Params, batch: Data, n_real: Scalar) -> Scalar:
+        if not self.spec.by_row:
+            last_size = self.spec.n_rows % self.spec.batch_size
+            return n_real * self._unpadded_loss(params, batch, n_real, last_size)
+        losses = self._row_losses(params, batch)
+        return (losses if batch.weight is None else batch.weight * losses).sum()
+
+    def _outputs_and_targets(self, params: Params, data: Data) -> tuple[Batch, Batch]:
+        params, model = self._handed(params)
+        outputs = outputs_of(model, params, data.x, data.h)
+        return outputs, targets_like(outputs, data.y, model)
+
+    def _row_losses(self, params: Params, data: Data) -> jax.Array:
+        cost, units = self._cost, self.inputs.units
+        data = units.bounded(data)
+        if units.balances_outputs:
+            outputs, targets = self._outputs_and_targets(params, data)
+            losses = cost.loss(outputs, targets)
+            if losses.shape != outputs.shape:  # A user's loss that has summed the outputs itself.
+                return units.of_loss(losses.reshape(len(outputs), -1).sum(axis=1))
+            return (losses / units.loss_divisor[None]).sum(axis=1)  # type: ignore[index]
+        if takes_whole_batches(cost):
+            return units.of_loss(row_by_row(cost, *self._handed(params), data))
+        return units.of_loss(cost.row_losses(*self._handed(params), data))
+
+    def _mean_loss(self, params: Params, data: Data) -> Scalar:
+        if not self.spec.by_row:
+            return self.inputs.units.of_loss(self._cost.mean_loss(*self._handed(params), data))
+        n_rows, units = len(data.x), count_units(params)
+        if n_rows * units <= max(_MOST_ACTIVATIONS, data.x.size):
+            return weighted_mean(self._row_losses(params, data), data.weight)
+        size = max(_MOST_ACTIVATIONS // 16 // units, 1)
+
+        @jax.checkpoint
+        def piece(start: jax.Array) -> jax.Array:
+            slots = start + jnp.arange(size, dtype=jnp.int32)
+            batch = batch_of(data, jnp.minimum(slots, n_rows - 1), slots < n_rows)
+            return (batch.weight * self._row_losses(params, batch)).sum()
+
+        total = jax.lax.map(piece, jnp.arange(0, n_rows, size, dtype=jnp.int32)).sum()
+        return total / (n_rows if data.weight is None else data.weight.sum())
+
+    def _unpadded_loss(self, params: Params, batch: Data, n_real: Scalar, short: int) -> Scalar:
+        """The mean loss of a batch that is either full, or has `short` rows and then padding."""
+        if not self.spec.weighted:
+            batch = replace(batch, weight=None)
+        if short in (0, len(batch.x)):
+            return self._mean_loss(params, batch)
+        return jax.lax.cond(
+            n_real == short,
+            lambda: self._mean_loss(params, jax.tree.map(lambda field: field[:short], batch)),
+            lambda: self._mean_loss(params, batch),
+        )
+
+
+def batch_of(data: Data, rows: jax.Array, is_real: jax.Array | None = None) -> Data:
+    """`rows` of `data`, with weight 0 where they are only padding."""
+    batch = jax.tree.map(lambda field: _take(field, rows), data)
+    if is_real is None:
+        return batch
+    weight = jnp.where(is_real, 1 if batch.weight is None else batch.weight, 0)
+    return Data(batch.x, batch.y, batch.h, weight.astype(batch.x.dtype))
+
+
+def _take(field: jax.Array, rows: jax.Array) -> jax.Array:
+    return field.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)

@@ -1,0 +1,80 @@
+"""What the loop takes. A new `Spec` compiles; `Inputs` are traced, and so change for free."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxnn.data import Data
+from jaxnn.models import Params
+from jaxnn.runtime.meaning import Keyed
+from jaxnn.shapes import Array, Number
+from jaxnn.training.loop.clock import Clock
+from jaxnn.training.loop.order import Cycle
+from jaxnn.training.recipe.setting import Setting
+from jaxnn.training.scaling.units import Units
+
+
+@dataclass(frozen=True)
+class Spec:
+    """Whatever shapes the compiled program, beyond the structure and shapes of its arguments."""
+
+    model: Keyed  # Without a key if the user wrote any of it.
+    meaning: str  # What all code of the user's computes; empty if there is none.
+    dtype: str
+    n_inputs: int  # As the parameters see them, after any whitening.
+    n_outputs: int
+    n_rows: int
+    batch_size: int
+    shuffle: str
+    stride: int
+    keep_best: bool
+    every_check: bool  # Something acts at each check. Else only those that are logged are made.
+    exact: bool  # Checks measure the training cost afresh, not as the batches' running mean.
+    stepwise: bool  # Full batch with a check at every step, whose gradient the next step uses.
+    searches: bool  # The optimizer leaves that gradient in its state.
+    slices: int
+    reshuffle: bool
+    has_l2: bool  # False only where the books would otherwise cost a pass over the weights.
+    weighted: bool
+    by_row: bool  # The cost is a mean over rows, so rows can be weighted and padded.
+    width: int = 1  # Members. With one there is no member axis, and no `vmap`.
+    axes: tuple[int | None, ...] = ()  # Per leaf of `Inputs`: its member axis, or None if shared.
+    on_cpu: bool = True
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return -(-self.n_rows // self.batch_size)
+
+
+class Inputs(NamedTuple):
+    """One member's rows and numbers."""
+
+    seed: Array  # First, for `assemble`.
+    cost: Setting
+    optimizer: Setting
+    stop: tuple[Setting, ...]
+    units: Units
+    as_given: Units | None  # If they differ: far values stay far, and each output in its own units.
+    total_weight: Number
+    margin: Number | None  # `Validation.margin`.
+    booked_share: Number | None  # Of a batch's loss, where the history is kept as scikit-learn's.
+    least_start: Number = 1.0  # A starting cost below this is no measure of the problem's size.
+    train: Data = None  # type: ignore[assignment]  # Row weights have a mean of 1.
+    validation: Data | None = None
+    cycle: Cycle | None = None
+
+
+class Block(NamedTuple):
+    """The members that run side by side in one compiled program."""
+
+    spec: Spec
+    inputs: Inputs
+    clock: Clock
+    init: Params | None
+
+    def with_seeds(self, seeds: Sequence[int]) -> "Block":
+        """One for each member. If the members share a seed, the first counts."""
+        seed = np.array(seeds if self.inputs.seed.ndim else seeds[0], np.uint32)
+        return self._replace(inputs=self.inputs._replace(seed=seed))

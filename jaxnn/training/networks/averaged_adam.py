@@ -1,0 +1,50 @@
+"""The default optimizer for a network."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from jaxnn.models import Params, is_weight
+from jaxnn.training.recipe.optimizer import declared
+from jaxnn.training.recipe.stepper import Average
+
+
+@declared()
+def averaged_adam(
+    learning_rate: Any,
+    penalty: Any = 0.0,
+    weight_decay: float = 0.0,
+    memory: float = 100.0,
+    **adam: Any,
+) -> optax.GradientTransformation:
+    """AdamW on the cost plus `penalty` / 2 times the summed squared weights. Biases go free.
+
+    Its result is the running mean of the weights over about `memory` steps, which is steady even
+    while the rate is high, so that any check can be the one to keep. `penalty` may be a schedule:
+    the run then passes through simple networks and flexible ones, for validation to choose from.
+    """
+    inner = optax.adamw(learning_rate, weight_decay=weight_decay, mask=weight_mask, **adam)
+
+    def init(params: Params) -> Any:
+        return inner.init(params), Average(jnp.zeros((), jnp.int32), params)
+
+    def update(gradient: Params, state: Any, params: Params = None) -> Any:
+        moments, (count, mean) = state
+        pull = penalty(count) if callable(penalty) else penalty
+        gradient = with_penalty(gradient, params, pull)
+        updates, moments = inner.update(gradient, moments, params)
+        share = jnp.maximum(1 / memory, 3 / (count + 3))  # The start is soon forgotten.
+        mean = optax.incremental_update(optax.apply_updates(params, updates), mean, share)
+        return updates, (moments, Average(optax.safe_increment(count), mean))
+
+    return optax.GradientTransformation(init, update)
+
+
+def with_penalty(gradient: Params, params: Params, pull: Any) -> Params:
+    return jax.tree.map(lambda g, p: g + pull * p if is_weight(p) else g, gradient, params)
+
+
+def weight_mask(params: Params) -> Params:
+    return jax.tree.map(is_weight, params)

@@ -1,0 +1,33 @@
+"""Adam with a weight penalty that follows the training cost. Files of format 1 use it."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import optax
+
+from jaxnn.training.networks.averaged_adam import weight_mask, with_penalty
+from jaxnn.training.recipe.optimizer import declared
+
+_MEMORY_STEPS = 1000
+
+
+@declared()
+def noise_adam(learning_rate: Any, penalty: float, weight_decay: float = 0.0, **adam: Any) -> Any:
+    """Adam on the cost plus (`penalty` × recent cost / 2) times the summed squared weights.
+
+    No fixed penalty suits both clean and noisy tables. Under a Gaussian prior the right one is
+    proportional to the noise variance, which the training cost estimates. The running mean of
+    that cost starts at zero, so that the network finds the signal before the penalty sets in.
+    `weight_decay` is AdamW's. Neither touches the biases.
+
+    It cannot tell noise from a function that it has yet to learn, and may flatten that too.
+    """
+
+    def add_penalty(gradient: Any, recent: Any, params: Any, *, value: Any, **_: Any) -> Any:
+        recent += (jnp.clip(value, 0, 1) - recent) / _MEMORY_STEPS
+        return with_penalty(gradient, params, penalty * recent), recent
+
+    follow = optax.GradientTransformationExtraArgs(lambda params: jnp.zeros(()), add_penalty)  # type: ignore[arg-type]
+    return optax.chain(
+        follow, optax.adamw(learning_rate, weight_decay=weight_decay, mask=weight_mask, **adam)
+    )

@@ -1,0 +1,38 @@
+"""Which recipe and which scaling a model gets."""
+
+from dataclasses import replace
+
+from jaxnn.costs import CostLike
+from jaxnn.data import Data, as_arrays
+from jaxnn.models import Linear, Model
+from jaxnn.training.networks.defaults import network_recipe
+from jaxnn.training.networks.standardising import standard_scaling
+from jaxnn.training.preparing import format_1
+from jaxnn.training.problem import EDITION
+from jaxnn.training.recipe.recipe import Recipe
+from jaxnn.training.regression.defaults import regression_recipe, whitened_scaling
+from jaxnn.training.scaling.limits import target_scaling
+from jaxnn.training.scaling.scaling import Scaling
+
+
+def default_recipe(model: Model, data: Data) -> Recipe:
+    """The recipe that `fit` uses when it is given none, as a value to inspect or alter."""
+    return recipe_for(model, as_arrays(data))
+
+
+def recipe_for(model: Model, data: Data, edition: int = EDITION) -> Recipe:
+    """`default_recipe`, for data that is arrays already."""
+    if isinstance(model, Linear):
+        recipe = regression_recipe(model, data)
+        return replace(recipe, keep=None) if edition == 1 else recipe
+    return format_1.old_recipe(model, data) if edition == 1 else network_recipe(model, data)
+
+
+def scaling_for(
+    model: Model, cost: CostLike, recipe: Recipe, train: Data, n_outputs: int, edition: int
+) -> Scaling:
+    targets = target_scaling(model, cost, recipe.scale, train, n_outputs)
+    if isinstance(model, Linear):
+        return whitened_scaling(model, cost, train, *targets)
+    scaling = standard_scaling(model, cost, train, *targets)
+    return format_1.old_scaling(scaling, train) if edition == 1 else scaling

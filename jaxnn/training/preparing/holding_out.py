@@ -1,0 +1,48 @@
+"""Settles which rows train and which are held out."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxnn.data import Data
+from jaxnn.models import Model
+from jaxnn.targets import classes_of
+from jaxnn.training.loop.order import stride_of
+from jaxnn.training.preparing import format_1
+from jaxnn.training.problem import Rows
+from jaxnn.training.recipe.recipe import Recipe
+from jaxnn.training.recipe.validation import split_rows
+
+
+def hold_out(
+    model: Model,
+    recipe: Recipe,
+    rows: Data,
+    own_held: Data | None,
+    n_outputs: int,
+    edition: int,
+) -> Rows:
+    holdout = recipe.holdout
+    if holdout is None:
+        return Rows(rows)
+    train_rows, held, held_rows = None, own_held or rows, None
+    if isinstance(holdout.rows, str):
+        if rows.weight is None or rows.weight.all():
+            raise ValueError('validation="zero_weight" needs some rows of weight 0, and got none')
+        held = Data(rows.x, rows.y, rows.h, (rows.weight == 0).astype(np.float64))
+    elif isinstance(holdout.rows, float):
+        draw: Any = format_1.SPLIT if edition == 1 else {"weight": rows.weight}
+        classes = classes_of(model, rows.y, n_outputs)
+        train_rows, held_rows = split_rows(
+            len(rows.x),
+            holdout.rows,
+            classes=classes,
+            block=stride_of(rows.h) if recipe.shuffle == "stride" else 1,
+            last=holdout.last,
+            seed=holdout.seed,
+            **draw,
+        )
+    n_held = len(held.x if held_rows is None else held_rows)
+    if holdout.slices > n_held:
+        raise ValueError(f"slices must be at most the {n_held} held-out rows, got {holdout.slices}")
+    return Rows(rows, train_rows, held, held_rows)

@@ -1,0 +1,137 @@
+"""Finds a problem's `Spec`, with any code of the user's keyed by what it computes now."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from functools import partial
+from typing import TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from jaxnn.costs import as_cost, takes_whole_batches
+from jaxnn.data import Data
+from jaxnn.models import Params, is_built_in
+from jaxnn.models.sizes import param_shapes
+from jaxnn.ownership import is_stock
+from jaxnn.runtime.meaning import Keyed, meaning_of
+from jaxnn.runtime.precision import precision
+from jaxnn.shapes import Matrix, RowNumbers
+from jaxnn.training.assembling.cost_probes import splits_into_rows
+from jaxnn.training.assembling.inputs import inputs_of
+from jaxnn.training.loop.clock import Clock
+from jaxnn.training.loop.member import Member
+from jaxnn.training.loop.objective import Objective, batch_of
+from jaxnn.training.loop.order import stride_of
+from jaxnn.training.loop.spec import Inputs, Spec
+from jaxnn.training.problem import Problem
+from jaxnn.training.recipe.optimizer import is_stock_call, searches
+
+Meanings: TypeAlias = dict[Hashable, tuple[str, str]]
+
+
+def specified(problem: Problem, train: Data, known: Meanings) -> Problem:
+    """`problem` with its `spec` and `meaning`."""
+    problem, recipe = replace(problem, spec=_spec_of(problem, train)), problem.recipe
+    if _has_stock_cost(problem) and is_stock_call(recipe.optimizer) and _has_stock_rules(problem):
+        return problem
+    inputs = jax.tree.map(
+        lambda leaf: jax.ShapeDtypeStruct(np.shape(leaf), problem.dtype),
+        inputs_of(problem, _shape_alone)._replace(cycle=None),
+    )._replace(seed=jax.ShapeDtypeStruct((), np.uint32))
+    leaves, structure = jax.tree.flatten(inputs)
+    code = map(id, (problem.cost, recipe.optimizer, *recipe.rules))
+    if (key := (problem.spec, structure, *leaves, *code)) not in known:
+        with precision(problem.dtype):
+            known[key] = _meanings(problem, inputs)
+    of_cost, of_descent = known[key]
+    return replace(
+        problem, meaning=of_cost, spec=replace(problem.spec, meaning=f"{of_cost}:{of_descent}")
+    )
+
+
+def _spec_of(problem: Problem, train: Data) -> Spec:
+    model, cost, recipe = problem.model, as_cost(problem.cost), problem.recipe
+    holdout, held, stepwise = recipe.holdout, problem.rows.held_from, problem.is_stepwise
+    weighted = train.weight is not None or (held is not None and held.weight is not None)
+    by_row = not takes_whole_batches(cost)
+    if weighted and not by_row:
+        shapes = param_shapes(model, problem.n_inputs, problem.n_outputs)
+        by_row = splits_into_rows(model, cost, train, shapes)
+    return Spec(
+        model=Keyed(model, model if is_built_in(model) else None),
+        meaning="",
+        dtype=problem.dtype,
+        n_inputs=problem.n_scaled_inputs,
+        n_outputs=problem.n_outputs,
+        n_rows=len(train.x),
+        batch_size=min(recipe.batch_size or len(train.x), len(train.x)),
+        shuffle=recipe.shuffle if problem.steps_per_epoch > 1 else "none",
+        stride=stride_of(problem.rows.data.h) if recipe.shuffle == "stride" else 1,
+        keep_best=recipe.keeps_best,
+        every_check=bool(stepwise or recipe.rules or holdout or recipe.keeps_best),
+        exact=stepwise
+        or any(rule.exact for rule in recipe.rules)
+        or (recipe.keeps_best and not holdout),
+        stepwise=stepwise,
+        searches=searches(recipe.optimizer),
+        slices=holdout.slices if holdout else 1,
+        reshuffle=bool(holdout and holdout.reshuffle),
+        has_l2=recipe.conventions != "sklearn" or bool(cost.l2),
+        weighted=weighted,
+        by_row=by_row,
+    )
+
+
+def _has_stock_cost(problem: Problem) -> bool:
+    return is_built_in(problem.model) and is_stock(type(problem.cost))
+
+
+def _has_stock_rules(problem: Problem) -> bool:
+    return all(is_stock(type(rule)) for rule in problem.recipe.rules)
+
+
+def _meanings(problem: Problem, inputs: Inputs) -> tuple[str, str]:
+    """Of the model with the cost, which a resumed fit compares, and of the optimizer and rules."""
+    spec, recipe = problem.spec, problem.recipe
+    params = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, spec.dtype), problem.shapes)
+
+    def costs(inputs: Inputs, params: Params) -> object:
+        """Each use that the loop makes of the model and the cost, at the shapes it has there."""
+        objective = Objective(spec, inputs)
+        batch = batch_of(inputs.train, jnp.zeros(spec.batch_size, jnp.int32))
+        return (
+            problem.model.init(jax.random.key(0), spec.n_inputs, spec.n_outputs),
+            jax.value_and_grad(objective.on_batch, has_aux=True)(
+                params, batch, jnp.ones((), spec.dtype)
+            ),
+            objective(params),
+            objective.validation_loss(params),
+        )
+
+    def step(inputs: Inputs, params: Params) -> object:
+        stepper, cost = Member(spec, inputs).stepper, partial(optax.tree.norm, squared=True)
+        params, state = stepper.step(params, stepper.init(params), cost(params), params, cost)
+        return params, state, stepper.for_use(params, state)
+
+    def check(inputs: Inputs, params: Params) -> object:
+        member = Member(spec, inputs)
+        return member.check(member.start(params), Clock(*jnp.ones(len(Clock._fields), jnp.int32)))
+
+    of_cost = of_descent = ""
+    if not _has_stock_cost(problem):
+        of_cost = meaning_of(costs, inputs._replace(optimizer=None, stop=()), params)  # type: ignore[arg-type]
+    if not is_stock_call(recipe.optimizer):
+        of_descent = meaning_of(step, inputs, params)
+    if recipe.rules and not (is_built_in(problem.model) and _has_stock_rules(problem)):
+        of_descent += meaning_of(check, inputs, params)
+    return of_cost, of_descent
+
+
+def _shape_alone(
+    store: Callable[..., Matrix], x: Matrix, rows: RowNumbers | None, *how: object
+) -> Matrix:
+    """What `store` would make of `x`, as a shape without the memory."""
+    columns = store(x[:1], None, *how).shape[1]
+    return np.broadcast_to(0.0, (len(x if rows is None else rows), columns))

@@ -1,0 +1,91 @@
+"""What is to be fitted, as the host has settled it."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from jaxnn.costs import CostLike
+from jaxnn.data import Data
+from jaxnn.models import Linear, Model, Params
+from jaxnn.models.sizes import count_params, param_shapes
+from jaxnn.shapes import RowNumbers
+from jaxnn.training.loop.spec import Spec
+from jaxnn.training.recipe.optimizer import searches
+from jaxnn.training.recipe.recipe import Recipe
+from jaxnn.training.scaling.scaling import Scaling
+
+EDITION = 2
+_ABSENT: Any = None
+_UNSAVED = {"saved": False}
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The user's own arrays, and which of their rows serve for what. None stands for all."""
+
+    data: Data
+    train_at: RowNumbers | None = None
+    held_from: Data | None = None  # `data` again, or validation rows of the user's.
+    held_at: RowNumbers | None = None
+
+    @property
+    def train(self) -> Data:
+        return self.data if self.train_at is None else self.data.take(self.train_at)
+
+    @property
+    def held(self) -> Data | None:
+        return self.held_from if self.held_at is None else self.data.take(self.held_at)
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A `Fit` and its file remember all but the last four fields."""
+
+    model: Model
+    cost: CostLike
+    recipe: Recipe
+    scaling: Scaling | None
+    dtype: str
+    n_inputs: int
+    n_outputs: int
+    flat: bool  # Whether y was flat.
+    columns: tuple[str, ...] | None  # The names in x, and in y if it has several.
+    target_columns: tuple[str, ...] | None
+    fingerprint: int  # Of the data, to tell whether a resumed fit is on the same rows.
+    steps_per_epoch: int
+    interval: int  # Steps from one check to the next.
+    edition: int  # Of the rules for the held-out rows, the scaling and the fingerprint.
+    folded: bool  # The kept parameters are stored in the user's units, in float64.
+    origin: int = 0  # The step at which these rows were first seen.
+    meaning: str = ""  # What the user's own code in the model and the cost computed.
+
+    rows: Rows = field(default=_ABSENT, metadata=_UNSAVED)
+    init: Params | None = field(default=_ABSENT, metadata=_UNSAVED)  # In the descent's coordinates.
+    total_steps: int = field(default=_ABSENT, metadata=_UNSAVED)
+    spec: Spec = field(default=_ABSENT, metadata=_UNSAVED)
+
+    def remembered(self) -> "Problem":
+        return replace(self, rows=_ABSENT, init=_ABSENT, total_steps=_ABSENT, spec=_ABSENT)
+
+    @property
+    def is_regression(self) -> bool:
+        return isinstance(self.model, Linear)
+
+    @property
+    def is_stepwise(self) -> bool:
+        """See `Spec.stepwise`. scikit-learn measures a cost before its step, not after."""
+        checks_after = self.recipe.conventions == "jaxnn" or searches(self.recipe.optimizer)
+        return self.steps_per_epoch == self.interval == 1 and checks_after
+
+    @property
+    def n_scaled_inputs(self) -> int:
+        return self.n_inputs if self.scaling is None else self.scaling.x_map.shape[-1]
+
+    @cached_property
+    def shapes(self) -> Params:
+        """Of the parameters, in the descent's coordinates."""
+        return param_shapes(self.model, self.n_scaled_inputs, self.n_outputs)
+
+    @property
+    def n_params(self) -> int:
+        return count_params(self.shapes)

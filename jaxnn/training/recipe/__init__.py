@@ -1,0 +1,1 @@
+"""What the user says about how to descend. Its parts also run inside the loop."""

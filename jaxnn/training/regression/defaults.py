@@ -1,0 +1,86 @@
+"""How a regression descends by default: by Newton's method, in whitened coordinates."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from jaxnn.costs import CostLike, CrossEntropy, SquaredError, as_cost
+from jaxnn.data import Data
+from jaxnn.models import Layer, Model, Params, output_kind
+from jaxnn.shapes import PerColumn
+from jaxnn.targets import count_outputs
+from jaxnn.training.problem import Problem
+from jaxnn.training.recipe.optimizer import Optimizer
+from jaxnn.training.recipe.recipe import Recipe
+from jaxnn.training.recipe.stopping import GradientNorm
+from jaxnn.training.regression.newton import DENSE_LIMIT, ample_steps, newton
+from jaxnn.training.regression.whitening import SMALL_TABLE, whitening
+from jaxnn.training.scaling.column_stats import real_spreads, reciprocal, shares
+from jaxnn.training.scaling.limits import centres, needs_raw_rows
+from jaxnn.training.scaling.scaling import Scaling
+
+_MOST_WHITENED = 1024  # Beyond this rank, whitening costs a logistic fit more than it saves.
+
+
+def regression_recipe(model: Model, data: Data) -> Recipe:
+    n_outputs = count_outputs(model, data.y)
+    n_params = (data.x.shape[1] + 1) * n_outputs
+    # L-BFGS gains digits slowly, where Newton's method doubles them.
+    tolerance = 1e-10 if n_params <= DENSE_LIMIT else 1e-7
+    # One step solves least squares. A second refines it to the last digits, where that is cheap.
+    after = 2 if data.x.size < SMALL_TABLE else 0
+    return _recipe(_starting_curvature(model, n_outputs), tolerance, after)
+
+
+@lru_cache(maxsize=64)  # Building it takes a twentieth of a small fit.
+def _recipe(curvature: float, tolerance: float, after: int) -> Recipe:
+    optimizer, stop = Optimizer(newton, curvature=curvature), GradientNorm(tolerance, after)
+    # Validation that a user adds then scores the optimum, and does not pick a point on the way.
+    return Recipe(optimizer, steps=10_000, stop=stop, keep="last", scale=True)
+
+
+def whitened_scaling(
+    model: Model, cost: CostLike, train: Data, y_shift: PerColumn, y_spread: PerColumn
+) -> Scaling:
+    x, (share, total), n_outputs = train.x, shares(train), len(y_shift)
+    # Each output is solved apart, so one common scale keeps the cost meaningful.
+    y_scale, x_shift = np.full(n_outputs, y_spread.max() or 1.0), centres(model, x, share)
+    ridge = np.asarray(as_cost(cost).l2) / total / _starting_curvature(model, n_outputs)
+    takes_one_step = isinstance(cost, SquaredError) and output_kind(model, n_outputs) == "linear"
+    if takes_one_step or min(x.shape) <= _MOST_WHITENED:
+        x_map, spread, deferred = whitening(x, x_shift, share, ridge, needs_raw_rows(model, cost))
+    else:
+        spread, deferred = real_spreads(x, x_shift, share), False
+        x_map = np.where(spread > 0, reciprocal(np.hypot(spread, np.sqrt(ridge))), 0)
+    return Scaling(x_shift, x_map, y_shift, y_scale, deferred, x_spread=spread)
+
+
+def uses_newton(problem: Problem) -> bool:
+    return problem.is_regression and getattr(problem.recipe.optimizer, "factory", None) is newton
+
+
+def promises_optimum(problem: Problem) -> bool:
+    """Whether `converged` says more than that a rule was met."""
+    recipe, is_full_batch = problem.recipe, problem.steps_per_epoch == 1
+    keeps_optimum = problem.folded and not recipe.keeps_best
+    return uses_newton(problem) and recipe.seeks_convergence and is_full_batch and keeps_optimum
+
+
+def steps_before_host(problem: Problem) -> int | None:
+    """How long the loop descends before `conclusion` takes over; None if that never does."""
+    if type(problem.cost) is CrossEntropy and promises_optimum(problem):
+        return ample_steps(problem.n_params)
+    return None
+
+
+def without_drift(problem: Problem, params: Params) -> Params:
+    """A softmax ignores what is added to every class, and Newton's method lets rounding do so."""
+    if not uses_newton(problem) or output_kind(problem.model, problem.n_outputs) != "softmax":
+        return params
+    weight, bias = params
+    return Layer(weight - weight.mean(-2, keepdims=True), bias - bias.mean(-1, keepdims=True))
+
+
+def _starting_curvature(model: Model, n_outputs: int) -> float:
+    """The second derivative of the default cost with respect to a logit, at zero."""
+    return {"linear": 1.0, "sigmoid": 0.25, "softmax": 1 / n_outputs}[output_kind(model, n_outputs)]

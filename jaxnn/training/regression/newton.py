@@ -1,0 +1,102 @@
+"""The default optimizer for regressions: quasi-Newton steps with a line search."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax.flatten_util import ravel_pytree
+
+from jaxnn.runtime.trees import select
+from jaxnn.training.recipe.optimizer import declared
+
+DENSE_LIMIT = 1024
+"""The most parameters for which a Hessian is ever formed."""
+
+
+class _Memory(NamedTuple):
+    steps: jax.Array
+    root: jax.Array  # R with R'R near the Hessian: a matrix, or one number beyond the limit.
+    inverse_root: jax.Array
+    lbfgs: Any  # In the coordinates R θ.
+
+
+@declared(searches=True)
+def newton(curvature: float = 1.0) -> optax.GradientTransformationExtraArgs:
+    """Quasi-Newton descent for a smooth cost on the full batch. It has no rate to tune.
+
+    Use it as `Optimizer(jaxnn.newton)`, best with `scale=True`. It is L-BFGS, restarted now and
+    then from the exact Hessian if there are at most 1,024 parameters. `curvature` is a guess at
+    the Hessian at the start, as a multiple of the identity.
+    """
+    rounding = 64 * jnp.finfo(jnp.result_type(float)).eps
+    return optax.chain(
+        _direction(curvature),
+        # Near the optimum the cost changes by less than its rounding. The slack lets such steps
+        # through, which takes the gradient from 1e-8 down to 1e-15.
+        optax.scale_by_backtracking_linesearch(
+            max_backtracking_steps=40,
+            decrease_factor=0.4,
+            increase_factor=1e30,
+            rtol=rounding,
+            atol=rounding,
+            store_grad=True,
+        ),
+    )
+
+
+def ample_steps(n_params: int) -> int:
+    """More than it needs on a convex cost, unless far values have left it crawling."""
+    return 60 + 4 * _period(n_params) if n_params <= DENSE_LIMIT else 10_000
+
+
+def _period(n_params: int) -> int:
+    return 6 + n_params // 2
+
+
+def _direction(curvature: float) -> optax.GradientTransformationExtraArgs:
+    lbfgs = optax.scale_by_lbfgs(memory_size=10)
+
+    def init(params: Any) -> _Memory:
+        point = ravel_pytree(params)[0]
+        one = jnp.eye(len(point), dtype=point.dtype) if len(point) <= DENSE_LIMIT else jnp.ones(())
+        root = jnp.sqrt(curvature)
+        return _Memory(jnp.zeros((), jnp.int32), one * root, one / root, lbfgs.init(point))
+
+    def update(updates: Any, memory: _Memory, params: Any, *, value_fn: Any, **_: Any) -> Any:
+        point, (gradient, unravel) = ravel_pytree(params)[0], ravel_pytree(updates)
+
+        def restart() -> _Memory:
+            roots = _hessian_roots(lambda flat: value_fn(unravel(flat)), point, gradient)
+            is_convex = jnp.isfinite(roots[1]).all()
+            return select(is_convex, _Memory(memory.steps, *roots, lbfgs.init(point)), memory)
+
+        if memory.root.ndim:
+            # A Hessian costs about as much as `period` gradients. Paying for one that often at
+            # most doubles the work on an easy problem, and gives Newton's pace on a hard one.
+            period = _period(len(point))
+            memory = jax.lax.cond(memory.steps % period == period - 1, restart, lambda: memory)
+        slope = jnp.dot(gradient, memory.inverse_root)
+        step, history = lbfgs.update(slope, memory.lbfgs, jnp.dot(memory.root, point))
+        step = jnp.where(jnp.vdot(step, slope) > 0, step, slope)  # Else it would go uphill.
+        memory = memory._replace(steps=memory.steps + 1, lbfgs=history)
+        return unravel(-jnp.dot(memory.inverse_root, step)), memory
+
+    return optax.GradientTransformationExtraArgs(init, update)
+
+
+def _hessian_roots(
+    cost: Callable[[jax.Array], jax.Array], point: jax.Array, gradient: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """The Hessian's Cholesky factor and its inverse; NaN if the cost is not convex here."""
+    identity = jnp.eye(len(point), dtype=point.dtype)
+    # A few columns at a time, so that memory stays a small multiple of one gradient's.
+    _, times_hessian = jax.linearize(jax.grad(cost), point)
+    width = min(len(point), 8)
+    columns = jnp.pad(identity, ((0, -len(point) % width), (0, 0)))
+    hessian = jax.lax.map(times_hessian, columns, batch_size=width)[: len(point)]
+    # Damping covers flat directions, such as a constant added to every logit of a softmax.
+    damping = 1e-3 * jnp.linalg.norm(gradient) + jnp.finfo(point.dtype).eps * jnp.trace(hessian)
+    root = jnp.linalg.cholesky(hessian + damping * identity).T
+    return root, jax.scipy.linalg.solve_triangular(root, identity)

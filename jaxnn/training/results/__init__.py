@@ -1,0 +1,1 @@
+"""What comes back: a `Fit`, a `Population`, and their predictions."""

@@ -1,0 +1,172 @@
+"""A fitted model."""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxnn import require
+from jaxnn.costs import CostLike
+from jaxnn.models import Model, Params, is_built_in
+from jaxnn.runtime.precision import precision
+from jaxnn.training.loop.state import Outcome
+from jaxnn.training.problem import Problem
+from jaxnn.training.recipe.recipe import Recipe
+from jaxnn.training.recipe.status import BY_CODE, Status
+from jaxnn.training.regression.defaults import without_drift
+from jaxnn.training.results import prediction
+from jaxnn.training.scaling.scaling import Scaling, absorbs_scaling
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """Costs along the way. As an array or a sequence, it is `cost`.
+
+    It has a point for each check (by default, each epoch) up to 2,048, then for every second
+    check until their number has doubled, and so on.
+
+    Attributes:
+        steps: `(points,)`.
+        cost: The training cost, `(points,)`. With mini-batches it is the mean over the batches
+            since the last check, unless a stop rule or `keep` needs it measured afresh.
+        validation_cost: `(points,)`, without the penalty; None without validation.
+    """
+
+    steps: np.ndarray
+    cost: np.ndarray
+    validation_cost: np.ndarray | None
+
+    def __len__(self) -> int:
+        return len(self.cost)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.cost[index]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.cost, dtype, copy=copy)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """What `fit` returns: parameters, how the descent ended, and what a resume needs."""
+
+    problem: Problem
+    seed: int
+    outcome: Outcome  # Of one member, without the member axis.
+
+    @property
+    def model(self) -> Model:
+        return self.problem.model
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.problem.recipe
+
+    @property
+    def cost_function(self) -> CostLike:
+        return self.problem.cost
+
+    @property
+    def scaling(self) -> Scaling | None:
+        """How the recipe scaled the data, or None."""
+        return self.problem.scaling
+
+    @cached_property
+    def params(self) -> Params:
+        """The kept parameters, as NumPy arrays in the user's units; float64 if they were scaled.
+
+        UESMANN and a user's own model cannot take up a scaling. With `scale=True`, their
+        parameters act on `fit.scaling.inputs(x)`; `predict` sees to that.
+        """
+        return user_params(self.problem, self.outcome.params)
+
+    @property
+    def status(self) -> Status:
+        return BY_CODE[self.outcome.status]
+
+    @property
+    def steps(self) -> int:
+        return int(self.outcome.steps)
+
+    @property
+    def cost(self) -> float:
+        """The cost of `params` on the training rows, penalty included."""
+        return float(self.outcome.cost)
+
+    @property
+    def validation_cost(self) -> float | None:
+        """The cost of `params` on all held-out rows, without the penalty."""
+        return None if self.recipe.validation is None else float(self.outcome.validation_cost)
+
+    @cached_property
+    def history(self) -> History:
+        outcome, log = self.outcome, self.outcome.log
+        count = int((log.steps <= self.steps).sum())
+        closes = not count or log.steps[count - 1] < self.steps
+
+        def column(logged: np.ndarray, last: np.ndarray) -> np.ndarray:
+            return np.append(logged[:count], last) if closes else logged[:count]
+
+        held_out = log.values.get("validation_cost")
+        return History(
+            column(log.steps, outcome.steps),
+            column(log.values["cost"], outcome.last_cost),
+            None if held_out is None else column(held_out, outcome.last_validation_cost),
+        )
+
+    def predict(self, x: Any, h: Any = None, *, dtype: str | None = None) -> np.ndarray:
+        """Outputs `(rows, outputs)`, or `(rows,)` if y was flat and there is one output.
+
+        Classifiers give probabilities. A DataFrame's columns are matched by name.
+        `dtype="float64"` works out a float32 fit's outputs in float64.
+        """
+        return prediction.like_targets(self.problem, self._outputs(x, h, "apply", dtype))
+
+    def logits(self, x: Any, h: Any = None, *, dtype: str | None = None) -> np.ndarray:
+        """What `predict` gives before its sigmoid or softmax."""
+        return prediction.like_targets(self.problem, self._outputs(x, h, "logits", dtype))
+
+    def _outputs(self, x: Any, h: Any, method: str, dtype: str | None) -> np.ndarray:
+        problem = self.problem
+        require.choice("dtype", dtype, (None, problem.dtype, "float64"))
+        if problem.is_regression and is_built_in(problem.model) and problem.dtype == "float64":
+            return prediction.predict_regression(problem, self._layer, x, h, method)
+        problem = problem if dtype is None else replace(problem, dtype=dtype)
+        inputs = prediction.as_inputs(problem, x, h)
+        return prediction.predict(problem, self._on_device, *inputs, method=method)
+
+    @cached_property
+    def _on_device(self) -> Params:
+        with precision("float64" if self.problem.folded else self.problem.dtype):
+            return jax.device_put(self.outcome.params)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the cached copies: JAX would unpickle a float64 array as float32."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @cached_property
+    def _layer(self) -> Params:
+        """A copy of `params` that the user cannot have written to."""
+        return user_params(self.problem, self.outcome.params)
+
+    def __repr__(self) -> str:
+        return f"Fit({self.model!r}, {self.status}, steps={self.steps}, cost={self.cost:.6g})"
+
+
+def user_params(problem: Problem, params: Params) -> Params:
+    """A copy of kept parameters, in the user's units where the model allows it."""
+    return jax.tree.map(np.array, params) if problem.folded else fold(problem, params)
+
+
+def fold(problem: Problem, params: Params) -> Params:
+    """A copy of the descent's parameters, with the scaling folded in if the model allows it."""
+    params = without_drift(problem, params)
+    if problem.scaling is None or not absorbs_scaling(problem.model):
+        return jax.tree.map(np.array, params)
+    # In float32, a bias that has taken up a large shift would lose the signal.
+    with np.errstate(over="ignore", invalid="ignore"):  # Those of a diverged fit are infinite.
+        return problem.scaling.to_user(
+            problem.model, jax.tree.map(lambda a: a.astype(float), params)
+        )

@@ -1,0 +1,241 @@
+"""The result of `fit_many`."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+
+from jaxnn.models import Params
+from jaxnn.training.loop.state import Outcome
+from jaxnn.training.problem import Problem
+from jaxnn.training.recipe.status import BY_CODE, Status
+from jaxnn.training.results import prediction
+from jaxnn.training.results.fit import Fit, user_params
+from jaxnn.training.results.summary import Summary, summarise
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+PROBLEM, GROUP, ROW, SEED = range(4)
+_MEMBERS_AT_ONCE = 4096
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Population:
+    """An array of fits. Indexing gives a `Fit`, or a smaller `Population` as NumPy would.
+
+    Its axes are those of data, cost and recipe that were given as lists, then the seeds.
+    """
+
+    problems: tuple[Problem, ...]  # One for each combination of data, cost and recipe.
+    groups: tuple[Outcome, ...]  # One for each set of members that shared a program.
+    members: np.ndarray  # `(*shape, 4)`: each member's problem, group, row in the group, and seed.
+    grid: dict[str, int]  # The lists that `problems` runs over, and their lengths.
+    seconds_per_step: float
+
+    @classmethod
+    def of(cls, fits: Sequence[Fit]) -> "Population":
+        """Fits of one model as a population with one axis."""
+        members = np.array([(at, at, 0, fit.seed) for at, fit in enumerate(fits)], np.int64)
+        groups = tuple(fit.outcome.members(np.newaxis) for fit in fits)
+        return cls(tuple(fit.problem for fit in fits), groups, members, {}, 0.0)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.members.shape[:-1]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, index: Any) -> Any:
+        picked = np.stack([column[index] for column in np.moveaxis(self.members, -1, 0)], axis=-1)
+        if picked.ndim > 1:
+            return replace(self, members=picked)
+        problem, group, row, seed = picked.tolist()
+        return Fit(self.problems[problem], seed, self.groups[group].members(row))
+
+    @property
+    def seeds(self) -> np.ndarray:
+        return self.members[..., SEED]
+
+    @cached_property
+    def status(self) -> np.ndarray:
+        """Each member's `Status`."""
+        return np.array(BY_CODE, dtype=object)[self._gather(lambda group: group.status)]
+
+    @cached_property
+    def steps(self) -> np.ndarray:
+        return self._gather(lambda group: group.steps)
+
+    @property
+    def epochs(self) -> np.ndarray:
+        """Steps as passes over the training rows."""
+        per_epoch = np.array([problem.steps_per_epoch for problem in self.problems])
+        return self.steps / per_epoch[self.members[..., PROBLEM]]
+
+    @cached_property
+    def cost(self) -> np.ndarray:
+        return self._gather(lambda group: group.cost)
+
+    @cached_property
+    def validation_cost(self) -> np.ndarray:
+        """NaN for a member without validation."""
+        return self._gather(lambda group: group.validation_cost)
+
+    @property
+    def succeeded(self) -> np.ndarray:
+        """Whether each member converged or met its target."""
+        return (self.status == Status.converged) | (self.status == Status.target_met)
+
+    @cached_property
+    def params(self) -> Params:
+        """`Fit.params` of all members, with the population's axes in front."""
+        parts = [(at, user_params(problem, params)) for at, problem, params in self._alike()]
+        places = [at for at, _ in parts]
+        return jax.tree.map(lambda *leaves: self._placed(places, leaves), *(p for _, p in parts))
+
+    def predict(self, x: Any, h: Any = None) -> np.ndarray:
+        """`Fit.predict` of all members: `(*shape, rows)` or `(*shape, rows, outputs)`."""
+        return self._placed(*zip(*self._predictions(x, h), strict=True))
+
+    def summary(self, success: Any = None, confidence: float = 0.95) -> Summary:
+        """Statistics over the members that have a stop rule to succeed by.
+
+        With `success`, a mask of your own in place of `succeeded`, they are over all members.
+        """
+        self.require_members()
+        has_goal = np.array([bool(problem.recipe.goals) for problem in self.problems])
+        judged = has_goal[self.members[..., PROBLEM]] | (success is not None)
+        success = self.succeeded if success is None else np.asarray(success)
+        if success.shape != self.shape or success.dtype != bool:
+            raise ValueError(
+                f"success must be a mask of shape {self.shape}, got {success.dtype} {success.shape}"
+            )
+        seconds = self.seconds_per_step * np.maximum(self.steps, 1).sum(dtype=float)
+        return summarise(success[judged], self.epochs[judged], seconds, confidence)
+
+    def best(self) -> Fit:
+        """The member of lowest validation cost, or of lowest cost if none was validated."""
+        sound = self._sound()
+        has_validation = np.array(
+            [problem.recipe.validation is not None for problem in self.problems]
+        )
+        validated = has_validation[sound.members[:, PROBLEM]]
+        if validated.any() and not validated.all():
+            raise ValueError("only some members were validated, so they cannot be ranked together")
+        costs = sound.validation_cost if validated.all() else sound.cost
+        return sound[np.nan_to_num(costs, nan=np.inf).argmin()]
+
+    def ensemble(self) -> "Ensemble":
+        """The average of all members that did not diverge."""
+        return Ensemble(self._sound())
+
+    def to_frame(self) -> "pd.DataFrame":
+        """One row per member: its place in each list given to `fit_many`, and its results."""
+        import pandas as pd
+
+        problem = self.members[..., PROBLEM].ravel()
+        places = np.unravel_index(problem, tuple(self.grid.values())) if self.grid else ()
+        names = (f"{name}_index" for name in self.grid)
+        columns: dict[str, Any] = dict(zip(names, places, strict=True))
+        columns |= {"seed": self.seeds, "status": self.status.astype(str), "steps": self.steps}
+        columns |= {"epochs": self.epochs, "cost": self.cost}
+        if any(problem.recipe.validation is not None for problem in self.problems):
+            columns["validation_cost"] = self.validation_cost
+        return pd.DataFrame({name: values.ravel() for name, values in columns.items()})
+
+    def compact(self) -> "Population":
+        """The same members, without the rest of the population that they were indexed from."""
+        members, groups = self.members.copy(), []
+        for number in np.unique(self.members[..., GROUP]):
+            own = self.members[..., GROUP] == number
+            groups.append(self.groups[number].members(self.members[own, ROW]))
+            members[own, GROUP], members[own, ROW] = len(groups) - 1, np.arange(own.sum())
+        return replace(self, members=members, groups=tuple(groups))
+
+    def __repr__(self) -> str:
+        counts = {status: (self.status == status).sum() for status in Status}
+        return (
+            f"Population(shape={self.shape}{''.join(f', {n} {s}' for s, n in counts.items() if n)})"
+        )
+
+    def require_members(self) -> None:
+        if not self.size:
+            raise ValueError("the population has no members: the selection is empty")
+
+    def _sound(self) -> "Population":
+        self.require_members()
+        sound = self[self.status != Status.diverged]
+        if not sound.size:
+            raise ValueError("no member is left: all have diverged; try a lower learning rate")
+        return sound
+
+    def _gather(self, read: Callable[[Outcome], np.ndarray]) -> np.ndarray:
+        values = [read(group) for group in self.groups]
+        starts = np.cumsum([0, *map(len, values)])
+        return np.concatenate(values)[starts[self.members[..., GROUP]] + self.members[..., ROW]]
+
+    def _alike(self) -> Iterator[tuple[np.ndarray, Problem, Params]]:
+        """Sets of members that one call can serve: their flat places, a problem, their weights."""
+        self.require_members()
+        first: dict[Any, int] = {}
+        kinds = [
+            first.setdefault((id(problem.scaling), problem.columns, problem.flat), number)
+            for number, problem in enumerate(self.problems)
+        ]
+        members = self.members.reshape(-1, 4)
+        key = np.array(kinds)[members[:, PROBLEM]] * len(self.groups) + members[:, GROUP]
+        order = np.argsort(key, kind="stable")
+        for alike in np.split(order, np.flatnonzero(np.diff(key[order])) + 1):
+            problem, group = members[alike[0], [PROBLEM, GROUP]]
+            leaves, structure = jax.tree.flatten(self.groups[group].params)
+            for start in range(0, len(alike), _MEMBERS_AT_ONCE):
+                at = alike[start : start + _MEMBERS_AT_ONCE]
+                own = [leaf[members[at, ROW]] for leaf in leaves]
+                yield at, self.problems[problem], jax.tree.unflatten(structure, own)
+
+    def _predictions(self, x: Any, h: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for at, problem, params in self._alike():
+            inputs = prediction.as_inputs(problem, x, h)
+            yield (
+                at,
+                prediction.like_targets(
+                    problem, prediction.predict(problem, params, *inputs, len(at))
+                ),
+            )
+
+    def _placed(self, places: Sequence[np.ndarray], parts: Sequence[np.ndarray]) -> np.ndarray:
+        if len(shapes := {part.shape[1:] for part in parts}) > 1:
+            raise ValueError(f"the members differ in shape, {sorted(shapes)}; index one data set")
+        whole = np.empty(
+            (self.size, *parts[0].shape[1:]), np.result_type(*{p.dtype for p in parts})
+        )
+        for at, part in zip(places, parts, strict=True):
+            whole[at] = part
+        return whole.reshape(*self.shape, *whole.shape[1:])
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """Predicts the mean of its members' outputs."""
+
+    members: Population
+
+    def predict(self, x: Any, h: Any = None) -> np.ndarray:
+        """In the shape of `Fit.predict`."""
+        # A few members at a time, so that memory does not grow with members times rows.
+        size = max((1 << 22) // max(len(x), 1), 1)
+        parts = (self.members[start : start + size] for start in range(0, len(self.members), size))
+        total: Any = sum(part.predict(x, h).sum(axis=0, dtype=float) for part in parts)
+        return total / len(self.members)

@@ -1,0 +1,118 @@
+"""Applies fitted parameters to new rows, in pieces of a few fixed sizes."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxnn.data import as_per_row, as_table, in_column_order, require_finite
+from jaxnn.models import Layer, Params, is_built_in, output_kind, outputs_of
+from jaxnn.models.layers import squash
+from jaxnn.models.protocol import require_matching_h
+from jaxnn.runtime.meaning import Keyed, meaning_of
+from jaxnn.runtime.memory import aligned_empty, for_each_chunk
+from jaxnn.runtime.precision import precision
+from jaxnn.training.problem import Problem
+
+_MOST_ROWS = 16_384  # Per piece, which bounds the memory of its activations.
+
+
+def as_inputs(problem: Problem, x: Any, h: Any) -> tuple[np.ndarray, np.ndarray | None]:
+    """All but the test for NaN, which is made as the rows are read."""
+    require_matching_h(problem.model, h)
+    table = as_table("x", in_column_order(x, problem.columns), finite=False)
+    if table.shape[1] != problem.n_inputs:
+        hint = "; pass one row as [row]" if table.shape == (problem.n_inputs, 1) else ""
+        raise ValueError(f"x must have {problem.n_inputs} columns, got shape {np.shape(x)}{hint}")
+    return table, as_per_row("h", h, len(table))
+
+
+def predict_regression(problem: Problem, layer: Layer, x: Any, h: Any, method: str) -> np.ndarray:
+    """One BLAS product on the user's own array, which is quicker than handing it to XLA."""
+    x, _ = as_inputs(problem, x, h)
+    with np.errstate(invalid="ignore", over="ignore"):
+        z = problem.model.net_input(layer, x)  # type: ignore[attr-defined]
+        if not layer.weight.all() or not np.isfinite(z).all():  # Else a NaN in x would show in z.
+            require_finite("x", x)
+        return squash(output_kind(problem.model, problem.n_outputs), z) if method == "apply" else z
+
+
+def predict(
+    problem: Problem,
+    params: Params,
+    x: np.ndarray,
+    h: np.ndarray | None,
+    members: int | None = None,
+    method: str = "apply",
+) -> np.ndarray:
+    """Outputs `(rows, outputs)`, or `(members, rows, outputs)` if `params` has a member axis.
+
+    Unless the problem is `folded`, `params` are in the descent's coordinates: in float32, folding
+    a large shift into the bias would lose the signal.
+    """
+    scaling, dtype = (None, "float64") if problem.folded else (problem.scaling, problem.dtype)
+    # Powers of 4, so that any number of row counts costs at most eight compilations.
+    size = 4 ** ((max(len(x) - 1, 0).bit_length() + 1) // 2)
+    size = min(size, max(_MOST_ROWS // (members or 1), 16))
+    # Scaled targets come back in float64: float32 could not hold a small spread on a large shift.
+    rescales = scaling is not None and scaling.scales_targets
+    shape = (*([members] if members else []), len(x), problem.n_outputs)
+    result = np.empty(shape, np.float64 if rescales else dtype)
+    apply = _apply if members is None else _apply_each
+    model = _keyed(problem, params, members, size, h is not None, dtype, method)
+
+    def fill(rows: slice) -> None:
+        chunk = x[rows]
+        require_finite("x", chunk, rows.start)
+        piece = _padded(chunk if scaling is None else scaling.inputs(chunk), size, dtype)
+        modulator = None if h is None else _padded(h[rows], size, dtype)
+        with precision(dtype):
+            outputs = np.asarray(apply(model, params, piece, modulator, method))
+        result[..., rows, :] = outputs[..., : len(chunk), :]
+
+    for_each_chunk(fill, x, size)
+    if scaling is not None and rescales:
+        with np.errstate(over="ignore"):  # A diverged member's outputs are huge.
+            result *= scaling.y_scale
+            result += scaling.y_shift
+    return result
+
+
+def like_targets(problem: Problem, outputs: np.ndarray) -> np.ndarray:
+    """Without the last axis if y was flat and there is one output."""
+    return outputs[..., 0] if problem.flat and problem.n_outputs == 1 else outputs
+
+
+def _padded(values: np.ndarray, size: int, dtype: str) -> np.ndarray:
+    if len(values) == size <= 16:  # Too small for XLA's own copy to matter.
+        return values.astype(dtype, copy=False)
+    padded = aligned_empty((size, *values.shape[1:]), dtype)
+    padded[: len(values)], padded[len(values) :] = values, 0
+    return padded
+
+
+def _keyed(
+    problem: Problem, params: Params, members: Any, size: int, has_h: bool, dtype: str, method: str
+) -> Keyed:
+    """The model, keyed by what it computes now if the user wrote any of it."""
+    model = problem.model
+    if is_built_in(model):
+        return Keyed(model, model)
+    one = params if members is None else jax.tree.map(lambda leaf: leaf[0], params)
+    x = jax.ShapeDtypeStruct(
+        (size, problem.n_inputs if problem.folded else problem.n_scaled_inputs), dtype
+    )
+    h = jax.ShapeDtypeStruct((size,), dtype) if has_h else None
+    with precision(dtype):
+        return Keyed(model, meaning_of(partial(outputs_of, model, method=method), one, x, h))
+
+
+@partial(jax.jit, static_argnums=(0, 4))
+def _apply(model: Keyed, params: Params, x: Any, h: Any, method: str) -> jax.Array:
+    return outputs_of(model.value, params, x, h, method)
+
+
+@partial(jax.jit, static_argnums=(0, 4))
+def _apply_each(model: Keyed, params: Params, x: Any, h: Any, method: str) -> jax.Array:
+    return jax.vmap(lambda own: outputs_of(model.value, own, x, h, method))(params)

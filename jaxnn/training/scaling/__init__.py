@@ -1,0 +1,1 @@
+"""Units in and out: between the user's numbers and those that the descent sees."""

@@ -1,0 +1,121 @@
+"""Weighted means and spreads of columns, safe for constant, huge, tiny and far values."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxnn.data import Data
+from jaxnn.runtime.memory import row_chunks
+
+EPSILON = float(np.finfo(np.float64).eps)
+_SAMPLE_ROWS = 512
+
+
+def column_means(table: np.ndarray, share: np.ndarray) -> np.ndarray:
+    """Means under row weights `share` that sum to 1. Exact for a constant column."""
+    if table.dtype == np.float64:
+        mean = share @ table
+    else:
+        mean = sum(share[rows] @ table[rows].astype(np.float64) for rows in row_chunks(table))
+    # Beside a large offset, the sum's rounding could pass for a spread. A second pass removes it.
+    sample = table[share.argmax()].astype(np.float64)
+    narrow = np.flatnonzero((mean != sample) & (abs(mean - sample) <= 1e-4 * abs(mean)))
+    if len(narrow):
+        parts = (share[rows] @ (table[rows, narrow] - mean[narrow]) for rows in row_chunks(table))
+        mean[narrow] += sum(parts)
+    return mean
+
+
+def column_spreads(table: np.ndarray, shift: np.ndarray, share: np.ndarray) -> np.ndarray:
+    """The root mean square of each column about `shift`."""
+    spread = np.zeros(table.shape[1])
+    with np.errstate(over="ignore", invalid="ignore"):
+        for rows in row_chunks(table):
+            centred = np.subtract(table[rows], shift, dtype=np.float64)
+            spread += share[rows] @ np.square(centred, out=centred)
+    spread = np.sqrt(spread)
+    # Only float64 columns can hold values whose squares overflow or underflow.
+    extreme = ~((spread > 1e-140) & (spread < 1e140))
+    if table.dtype == np.float64 and extreme.any():
+        centred = (table[:, extreme] - shift[extreme]) * np.sqrt(share)[:, None]
+        peak = np.abs(centred).max(axis=0)
+        spread[extreme] = peak * np.linalg.norm(centred * reciprocal(peak), axis=0)
+    return spread
+
+
+def most_rounding(table: np.ndarray, shift: np.ndarray, spread: Any = 0.0) -> np.ndarray:
+    """A bound on `rounding` that needs no pass over the rows."""
+    coarsest: Any = np.float16 if table.dtype == np.float16 else np.float32
+    return 2 * float(np.finfo(coarsest).eps) * np.hypot(shift, spread)
+
+
+def rounding(table: np.ndarray, shift: np.ndarray, spread: Any = 0.0) -> np.ndarray:
+    """How far each column's values may be from the truth, if a few operations made them.
+
+    It goes by the values, since a float32 column loses its type beside a wider one.
+    """
+    size = np.hypot(shift, spread)
+    fits_single, fills_single, is_whole = np.array([[True], [False], [True]]).repeat(len(size), 1)
+    for rows in row_chunks(table):
+        with np.errstate(over="ignore"):
+            single = table[rows].astype(np.float32)
+        fits_single &= (single == table[rows]).all(axis=0)
+        is_exact = (single == np.rint(single)) & (np.abs(single) <= 2**24)
+        fills_single |= (((single.view(np.uint32) & 0b111) > 0) & ~is_exact).any(axis=0)
+        is_whole &= (table[rows] == np.rint(table[rows])).all(axis=0)
+    if table.dtype.kind == "f" and table.dtype.itemsize < 8:
+        fills_single |= ~is_whole
+    noise = np.where(is_whole & (size < 2**53), 1, 8) * EPSILON * size
+    is_coarse = fits_single & fills_single & (table.dtype.kind == "f")
+    return np.where(is_coarse, most_rounding(table, shift, spread), noise)
+
+
+def real_spreads(table: np.ndarray, shift: np.ndarray, share: np.ndarray) -> np.ndarray:
+    """`column_spreads`, with 0 for a column that is constant but for rounding."""
+    spread = column_spreads(table, shift, share)
+    if len(
+        narrow := np.flatnonzero((spread > 0) & (spread <= most_rounding(table, shift, spread)))
+    ):
+        spread[narrow] *= spread[narrow] > rounding(table[:, narrow], shift[narrow], spread[narrow])
+    return spread
+
+
+def with_ranges_of_flags(spread: np.ndarray, mean: np.ndarray, extremes: np.ndarray) -> np.ndarray:
+    """`spread`, but the range for a column of two values, whose rare one would be blown up."""
+    low, high = extremes
+    # Only a column of two values has a variance as large as this.
+    widest = np.sqrt(np.abs(high - mean)) * np.sqrt(np.abs(mean - low))
+    return np.where((spread >= (1 - 1e-6) * widest) & (spread > 0), high - low, spread)
+
+
+def column_extremes(table: np.ndarray) -> np.ndarray:
+    """`(2, columns)`: the lowest and the highest values."""
+    return np.array([table.min(axis=0), table.max(axis=0)], np.float64)
+
+
+def usual_values(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's median, and the median distance of other values from it, in a sample.
+
+    Far values move neither. The distance is infinite where the sample has only one value.
+    """
+    sample = np.sort(table[:: -(-len(table) // _SAMPLE_ROWS)], axis=0)
+    median = sample[len(sample) // 2].astype(np.float64)
+    distances = np.abs(sample - median)
+    noise = most_rounding(sample, median)
+    if ((distances > 0) & (distances <= noise)).any():
+        noise = rounding(sample, median)
+    distances[distances <= noise] = np.inf
+    distances.sort(axis=0)
+    middle = np.maximum(np.isfinite(distances).sum(axis=0) - 1, 0) // 2
+    return median, distances[middle, np.arange(table.shape[1])]
+
+
+def reciprocal(values: np.ndarray) -> np.ndarray:
+    """1 / values, and 0 for a zero, which makes the descent ignore a constant column."""
+    return 1 / np.where(values == 0, np.inf, values)
+
+
+def shares(train: Data) -> tuple[np.ndarray, float]:
+    """Each row's share of the total weight, and that total."""
+    weight = np.ones(len(train.x)) if train.weight is None else train.weight
+    return weight / weight.sum(), weight.sum()

@@ -1,0 +1,49 @@
+"""How far a model and a cost let their rows be scaled."""
+
+import numpy as np
+
+from jaxnn.costs import CostLike, as_cost, is_least_squares, sees_parameters
+from jaxnn.data import Data
+from jaxnn.models import Model, has_own_equation, output_kind
+from jaxnn.shapes import Matrix, PerColumn, PerRow
+from jaxnn.training.scaling.column_stats import column_means, column_spreads, shares
+from jaxnn.training.scaling.scaling import Scaling, absorbs_scaling
+
+
+def target_scaling(
+    model: Model, cost: CostLike, scale: bool | str, train: Data, n_outputs: int
+) -> tuple[PerColumn, PerColumn]:
+    """The targets' shifts and spreads: 0 and 1 if they must stay as they are."""
+    # An equation of the user's may do anything with the last layer, such as exponentiate it.
+    has_units = output_kind(model, n_outputs) == "linear" and not _is_altered(model)
+    if not has_units or not (scale == "all" or getattr(cost, "reads_only_errors", False)):
+        return np.zeros(n_outputs), np.ones(n_outputs)
+    share, _ = shares(train)
+    shift = centres(model, train.y, share)
+    return shift, column_spreads(train.y, shift, share)
+
+
+def centres(model: Model, table: Matrix, share: PerRow) -> PerColumn:
+    """The columns' means, if the model has a bias to take them up."""
+    if getattr(model, "intercept", True):
+        return column_means(table, share)
+    return np.zeros(table.shape[1])
+
+
+def needs_raw_rows(model: Model, cost: CostLike) -> bool:
+    """Whether code of the user's receives the inputs or the parameters, in spite of scaling."""
+    return sees_parameters(as_cost(cost)) or _is_altered(model)
+
+
+def leaves_rows_raw(model: Model, cost: CostLike, scaling: Scaling | None) -> bool:
+    """Scaling must change no cost. Where it could, the loop converts the parameters instead."""
+    if scaling is None:
+        return False
+    return needs_raw_rows(model, cost) or (
+        scaling.scales_targets and not is_least_squares(as_cost(cost))
+    )
+
+
+def _is_altered(model: Model) -> bool:
+    """Whether it is a subclass of ours with its own equation. Other models ask to be scaled."""
+    return absorbs_scaling(model) and has_own_equation(model)
