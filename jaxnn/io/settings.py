@@ -29,9 +29,9 @@ from jaxnn.training.regression.newton import newton
 from jaxnn.training.scaling.scaling import Scaling
 
 
-def _built_in(base: type) -> list[type]:
+def _built_in(base: type) -> list[Any]:
     """Our own subclasses, so that a new one needs no listing."""
-    own: list[type] = [kind for kind in base.__subclasses__() if is_stock(kind)]
+    own: list[Any] = [kind for kind in base.__subclasses__() if is_stock(kind)]
     return [each for kind in own for each in (kind, *_built_in(kind))]
 
 

@@ -15,26 +15,3 @@ from jaxnn.models.protocol import (
     outputs_of,
     weights_of,
 )
-
-__all__ = [
-    "ACTIVATIONS",
-    "MLP",
-    "MODULATED",
-    "UESMANN",
-    "HInput",
-    "Layer",
-    "Linear",
-    "LinearRegression",
-    "LogisticRegression",
-    "Model",
-    "Network",
-    "OutputBlending",
-    "Params",
-    "has_own_equation",
-    "is_built_in",
-    "is_modulated",
-    "is_weight",
-    "output_kind",
-    "outputs_of",
-    "weights_of",
-]

@@ -58,7 +58,7 @@ def run(
                     return _collect(block, *done, Status.max_steps)
                 pace = max(clock.step - before, 1) / (time.perf_counter() - started)
                 length = max(min(int(pace * STRETCH_SECONDS), 16 * length), 1)
-                on_progress((clock.step - first.step) / (first.total - first.step))
+                on_progress(float(clock.step - first.step) / int(first.total - first.step))
         except KeyboardInterrupt:
             if not catch_interrupt or not logs:
                 raise
