@@ -44,3 +44,13 @@ def test_a_checkpoint(model, expected, tmp_path):
     shutil.copytree(FOLDER / name, tmp_path / name)
     runs = jn.fit_many(model, DATA, checkpoint=tmp_path / name)
     np.testing.assert_allclose(runs.predict(X[:3])[0], expected[name], rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["patience", "lbfgs"])
+def test_each_part_of_a_numbered_state_finds_its_name(name):
+    folder = FOLDER.with_name("states")
+    wanted = json.loads((folder / "expected.json").read_text())[name]
+    x = np.column_stack([X[:, 0], np.arange(100.0) % 7])
+    fit = jn.resume(jn.load(folder / f"{name}.safetensors"), jn.Data(x, Y), steps=wanted["more"])
+    assert (fit.steps, fit.status) == (wanted["steps"], wanted["status"])
+    np.testing.assert_allclose(fit.history.cost, wanted["history"], rtol=1e-9)

@@ -199,6 +199,24 @@ def test_what_is_saved_comes_back(path, note, rate, steps, seed):
     assert_same(loaded.outcome, fit.outcome)
 
 
+def test_a_file_resumes_with_a_field_of_state_more_or_less(path):
+    momentum = jn.Recipe(sgd(0.01, momentum=0.9), steps=5)
+    fit = jn.fit(jn.LinearRegression(), LINE, recipe=momentum)
+
+    def resumed_without(name):
+        jn.save(fit, path)
+        with safetensors.safe_open(path, "numpy") as file:
+            metadata = file.metadata()
+        arrays = safetensors.numpy.load_file(path)
+        arrays["state.later"] = arrays.pop(name)
+        safetensors.numpy.save_file(arrays, path, metadata)
+        return jn.resume(jn.load(path), LINE, steps=5).params
+
+    assert_same(resumed_without("state.start_cost"), jn.resume(fit, LINE, steps=5).params)
+    with pytest.raises(ValueError, match="does not suit this optimizer"):
+        resumed_without("state.point.optimizer.0.trace.bias")
+
+
 def test_a_sweep_too_large_for_the_header_saves(tmp_path, monkeypatch):
     monkeypatch.setattr(jn.io.container, "_MOST_HEADER_BYTES", 5000)
     runs = jn.fit_many(jn.LinearRegression(), LINE, [jn.SquaredError(l2) for l2 in range(9)])
