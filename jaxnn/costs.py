@@ -14,11 +14,13 @@ from typing import Any, ClassVar, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxnn import require
 from jaxnn.data import Data, as_columns
 from jaxnn.models import Model, OutputBlending, Params, output_kind, outputs_of, weights_of
 from jaxnn.ownership import overrides
+from jaxnn.shapes import Number
 from jaxnn.targets import are_labels, refuse
 
 
@@ -78,7 +80,7 @@ class Cost:
         """The cost without its penalty."""
         return weighted_mean(self.row_losses(params, model, data), data.weight)
 
-    def penalty(self, params: Params, total_weight: Any) -> jax.Array:
+    def penalty(self, params: Params, total_weight: Number) -> jax.Array:
         """What is added to the mean loss. `total_weight` is m."""
         if np.ndim(self.l2):
             [weight] = weights_of(params)
@@ -244,14 +246,14 @@ def default_cost(model: Model) -> Cost:
     return CrossEntropy() if _gives_probabilities(model) else SquaredError()
 
 
-def weighted_mean(values: jax.Array, weight: Any) -> jax.Array:
+def weighted_mean(values: jax.Array, weight: ArrayLike | None) -> jax.Array:
     if weight is None:
         return values.mean()
     weight = _per_row(weight, len(values), values.dtype)
     return (weight * values).sum() / weight.sum()
 
 
-def targets_like(outputs: jax.Array, y: Any, model: Model) -> jax.Array:
+def targets_like(outputs: jax.Array, y: ArrayLike, model: Model) -> jax.Array:
     """`y` in the shape of `outputs`. One column against several class outputs holds labels."""
     y = as_columns(jnp.asarray(y, outputs.dtype))
     rows, n_outputs = outputs.shape
@@ -265,5 +267,5 @@ def targets_like(outputs: jax.Array, y: Any, model: Model) -> jax.Array:
     return jnp.where(known, one_hot.astype(y.dtype), jnp.nan)
 
 
-def _per_row(values: Any, rows: int, dtype: Any) -> jax.Array:
+def _per_row(values: ArrayLike, rows: int, dtype: np.dtype) -> jax.Array:
     return jnp.broadcast_to(jnp.asarray(values, dtype).reshape(-1), (rows,))

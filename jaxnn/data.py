@@ -5,8 +5,10 @@ from typing import Any
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxnn import require
+from jaxnn.shapes import Matrix, PerRow
 
 
 @jax.tree_util.register_dataclass
@@ -71,7 +73,7 @@ def matched(data: Data, inputs: Any, targets: Any, *, name: str = "") -> Data:
     return Data(x, in_column_order(data.y, targets, f"{name} y".strip()), data.h, data.weight)
 
 
-def is_number_list(node: Any) -> bool:
+def is_number_list(node: object) -> bool:
     """Whether a list stands for an array, where a pytree would see separate leaves."""
     return isinstance(node, list) and all(
         np.isscalar(each) or is_number_list(each) for each in node
@@ -111,7 +113,7 @@ def require_finite(name: str, array: np.ndarray, first_row: int = 0) -> None:
         raise ValueError(f"{name} must be finite, got {value} at {place}")
 
 
-def as_table(name: str, values: Any, finite: bool = True) -> np.ndarray:
+def as_table(name: str, values: ArrayLike | None, finite: bool = True) -> Matrix:
     """A `(rows, columns)` array, checked to be `finite` unless the caller sees to that."""
     if values is None:
         raise ValueError(f"{name} must be an array of numbers, got None")
@@ -126,7 +128,7 @@ def as_table(name: str, values: Any, finite: bool = True) -> np.ndarray:
     return array
 
 
-def as_per_row(name: str, values: Any, rows: int) -> np.ndarray | None:
+def as_per_row(name: str, values: ArrayLike | None, rows: int) -> PerRow | None:
     """A finite `(rows,)` array, from a flat array, a column, or one value for all rows."""
     if values is None:
         return None

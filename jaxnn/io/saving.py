@@ -18,6 +18,8 @@ from jaxnn.training.recipe.validation import Validation
 from jaxnn.training.results.fit import Fit
 from jaxnn.training.results.population import Population
 
+_LEAST_COUNTS = {"n_inputs": 0, "n_outputs": 1, "steps_per_epoch": 1, "interval": 1, "origin": 0}
+
 
 def save(result: Fit | Population, path: PathLike, *, notes: Any = None) -> None:
     """Write a fit or a population to one safetensors file, atomically.
@@ -100,21 +102,12 @@ def _sound(problem: Problem) -> Problem:
     require.instance("recipe", problem.recipe, Recipe)
     require.choice("dtype", problem.dtype, ("float32", "float64"))
     as_cost(problem.cost)
-    for name in ("n_inputs", "n_outputs", "steps_per_epoch", "interval", "origin"):
-        value, least = getattr(problem, name), int(name not in ("n_inputs", "origin"))
-        require.settle(problem, **{name: require.count(name, value, least=least)})
-    if (
-        problem.columns is not None
-        and [type(name) for name in problem.columns] != [str] * problem.n_inputs
-    ):
+    for name, least in _LEAST_COUNTS.items():
+        require.settle(problem, **{name: require.count(name, getattr(problem, name), least=least)})
+    if problem.columns is not None and list(map(type, problem.columns)) != [str] * problem.n_inputs:
         raise ValueError("its column names do not match its inputs")
-    if (scaling := problem.scaling) is not None:
-        shapes = [
-            scaling.x_shift.shape,
-            scaling.x_map.shape[:1],
-            scaling.y_shift.shape,
-            scaling.y_scale.shape,
-        ]
+    if (own := problem.scaling) is not None:
+        shapes = [own.x_shift.shape, own.x_map.shape[:1], own.y_shift.shape, own.y_scale.shape]
         if shapes != [(problem.n_inputs,)] * 2 + [(problem.n_outputs,)] * 2:
             raise ValueError("its scaling does not match its inputs and outputs")
     return problem
@@ -125,17 +118,11 @@ def _population(description: Any, arrays: container.Arrays, problems: Any) -> Po
     problem_of, group_of, row_of, _ = members.reshape(-1, 4).T
     groups = []
     for number in range(group_of.max() + 1):
-        own = group_of == number
-        group = outcomes.from_arrays(
-            outcomes.within(arrays, f"group.{number}"), problems[problem_of[own][0]]
-        )
-        if (
-            members.min() < 0
-            or row_of[own].max() >= len(group.status)
-            or problem_of.max() >= len(problems)
-        ):
-            raise ValueError("it lists a member that it does not hold")
-        groups.append(group)
+        own, stored = group_of == number, outcomes.within(arrays, f"group.{number}")
+        groups.append(outcomes.from_arrays(stored, problems[problem_of[own][0]]))
+    sizes = np.array([len(group.status) for group in groups])
+    if members.min() < 0 or (row_of >= sizes[group_of]).any() or problem_of.max() >= len(problems):
+        raise ValueError("it lists a member that it does not hold")
     grid = {str(name): int(size) for name, size in description["grid"].items()}
     return Population(
         problems, tuple(groups), members, grid, float(description["seconds_per_step"])

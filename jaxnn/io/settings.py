@@ -4,9 +4,9 @@ A file can name only what the tables below list, so loading imports and runs not
 choosing. Anything else is stored by name alone, and the caller passes it to `load`.
 """
 
-import inspect
+import itertools
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -29,19 +29,15 @@ from jaxnn.training.regression.newton import newton
 from jaxnn.training.scaling.scaling import Scaling
 
 
-def _built_in(base: type) -> list[Any]:
-    """Our own subclasses, so that a new one needs no listing."""
-    own: list[Any] = [kind for kind in base.__subclasses__() if is_stock(kind)]
-    return [each for kind in own for each in (kind, *_built_in(kind))]
+def _family(base: type) -> list[type]:
+    return [base, *itertools.chain.from_iterable(map(_family, base.__subclasses__()))]
 
 
 _CLASSES: dict[str, Any] = {
     kind.__name__: kind
-    for kind in (
-        *(kind for base in (FromLogits, Cost, StopRule, Call) for kind in _built_in(base)),
-        *(Recipe, Validation, Data, Scaling, Problem),
-    )
-    if not kind.__name__.startswith("_") and not inspect.isabstract(kind)
+    for base in (FromLogits, Cost, StopRule, Call, Recipe, Validation, Data, Scaling, Problem)
+    for kind in _family(base)  # So a new built-in model, cost or rule needs no listing.
+    if is_stock(kind) and is_dataclass(kind) and not kind.__name__.startswith("_")
 }
 _OPTAX = """adabelief adadelta adafactor adagrad adam adamax adamaxw adamw adan amsgrad fromage lamb
 lars lbfgs lion nadam nadamw novograd radam rmsprop rprop sgd sign_sgd sm3 yogi constant_schedule

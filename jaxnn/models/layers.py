@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxnn.hashing import key_of, mix, unit_fraction
 from jaxnn.runtime.precision import full_precision
@@ -59,7 +60,7 @@ def output_for(classes: Sequence[Any] | None) -> str:
     return "linear" if classes is None else "sigmoid" if len(classes) == 2 else "softmax"
 
 
-def input_rows(x: Any) -> jax.Array:
+def input_rows(x: ArrayLike) -> jax.Array:
     """`x` as `(rows, inputs)`. A flat array is one input."""
     x = jnp.asarray(x)
     return x[:, None] if x.ndim == 1 else x

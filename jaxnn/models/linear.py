@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
+from numpy.typing import ArrayLike
 
 from jaxnn import require
 from jaxnn.models.layers import Layer, affine, input_rows, weighted_sums
@@ -32,7 +33,7 @@ class Linear(FromLogits):
     def init(self, key: jax.Array, n_inputs: int, n_outputs: int) -> Layer:
         return Layer(jnp.zeros((n_outputs, n_inputs)), jnp.zeros(n_outputs))
 
-    def logits(self, params: Layer, x: Any) -> jax.Array:
+    def logits(self, params: Layer, x: ArrayLike) -> jax.Array:
         return self.net_input(params, input_rows(x))
 
     def net_input(self, params: Layer, x: Array) -> Any:

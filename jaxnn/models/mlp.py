@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxnn import require
 from jaxnn.models.layers import ACTIVATIONS, OUTPUTS, Layer, affine, input_rows, random_layers
@@ -75,7 +75,7 @@ def map_end_layers(layers: Layers, first: Rewrite, last: Rewrite) -> Layers:
 class MLP(Network):
     """Each hidden layer computes activation(W x + b). See `Network` for the settings."""
 
-    def logits(self, params: Layers, x: Any) -> jax.Array:
+    def logits(self, params: Layers, x: ArrayLike) -> jax.Array:
         return self.forward(params, input_rows(x))
 
     map_ends = staticmethod(map_end_layers)

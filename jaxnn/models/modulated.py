@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
+from numpy.typing import ArrayLike
 
 from jaxnn.models.layers import Layer, input_rows, squash, weighted_sums
 from jaxnn.models.mlp import Layers, Network, Rewrite, map_end_layers
@@ -23,7 +24,7 @@ class Modulated(Network):
     output: str = "sigmoid"
     modulated: ClassVar[bool] = True
 
-    def rows_and_h(self, x: Any, h: Any) -> tuple[jax.Array, jax.Array]:
+    def rows_and_h(self, x: ArrayLike, h: ArrayLike | None) -> tuple[jax.Array, jax.Array]:
         """`x` as `(rows, inputs)` and `h` as `(rows, 1)`."""
         require_matching_h(self, h)
         x = input_rows(x)
@@ -38,7 +39,7 @@ class UESMANN(Modulated):
     See `Network` for the settings.
     """
 
-    def logits(self, params: Layers, x: Any, h: Any = None) -> jax.Array:
+    def logits(self, params: Layers, x: ArrayLike, h: ArrayLike | None = None) -> jax.Array:
         x, h = self.rows_and_h(x, h)
         return self.forward(
             params, x, lambda layer, a: (1 + h) * weighted_sums(layer, a) + layer.bias[None, :]
@@ -52,7 +53,7 @@ class HInput(Modulated):
     def init(self, key: jax.Array, n_inputs: int, n_outputs: int) -> Layers:
         return super().init(key, n_inputs + 1, n_outputs)
 
-    def logits(self, params: Layers, x: Any, h: Any = None) -> jax.Array:
+    def logits(self, params: Layers, x: ArrayLike, h: ArrayLike | None = None) -> jax.Array:
         return self.forward(params, jnp.concatenate(self.rows_and_h(x, h), axis=1))
 
     map_ends = staticmethod(map_end_layers)
@@ -69,13 +70,17 @@ class OutputBlending(Modulated):
         key0, key1 = jax.random.split(key)
         return super().init(key0, n_inputs, n_outputs), super().init(key1, n_inputs, n_outputs)
 
-    def apply(self, params: tuple[Layers, Layers], x: Any, h: Any = None) -> jax.Array:
+    def apply(
+        self, params: tuple[Layers, Layers], x: ArrayLike, h: ArrayLike | None = None
+    ) -> jax.Array:
         x, h = self.rows_and_h(x, h)
         z0, z1 = (self.forward(layers, x) for layers in params)
         kind = output_kind(self, z0.shape[-1])
         return (1 - h) * squash(kind, z0) + h * squash(kind, z1)
 
-    def logits(self, params: tuple[Layers, Layers], x: Any, h: Any = None) -> jax.Array:
+    def logits(
+        self, params: tuple[Layers, Layers], x: ArrayLike, h: ArrayLike | None = None
+    ) -> jax.Array:
         """The logits of the blended probabilities, for `h` in [0, 1], computed in log space."""
         if self.output == "linear":
             return self.apply(params, x, h)

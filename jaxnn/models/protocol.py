@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any, Protocol
 
 import jax
+from numpy.typing import ArrayLike
 
 from jaxnn.models.layers import squash
 from jaxnn.ownership import is_stock, overrides
@@ -25,7 +26,7 @@ class Model(Protocol):
     def init(self, key: jax.Array, n_inputs: int, n_outputs: int) -> Params:
         """Starting parameters."""
 
-    def apply(self, params: Params, x: Any, *args: Any, **kwargs: Any) -> jax.Array:
+    def apply(self, params: Params, x: ArrayLike, *args: Any, **kwargs: Any) -> jax.Array:
         """Outputs `(rows, outputs)` for inputs `(rows, inputs)`."""
 
 
@@ -58,14 +59,16 @@ def output_kind(model: Model, n_outputs: int) -> str:
     return "sigmoid" if kind == "softmax" and n_outputs == 1 else kind
 
 
-def outputs_of(model: Model, params: Params, x: Any, h: Any, method: str = "apply") -> jax.Array:
+def outputs_of(
+    model: Model, params: Params, x: ArrayLike, h: ArrayLike | None, method: str = "apply"
+) -> jax.Array:
     """`model.apply` or `model.logits` as `(rows, outputs)`, with `h` if the model takes it."""
     require_matching_h(model, h)
     result = getattr(model, method)(params, x, *(() if h is None else (h,)))
     return result[:, None] if result.ndim == 1 else result
 
 
-def require_matching_h(model: Model, h: Any) -> None:
+def require_matching_h(model: Model, h: ArrayLike | None) -> None:
     name = type(model).__name__
     if is_modulated(model) and h is None:
         raise ValueError(f"h is missing: {name} needs a modulator, per row or one value for all")
@@ -77,10 +80,10 @@ class FromLogits(ABC):
     """Gives a model with `logits` and `output` its `apply`."""
 
     @abstractmethod
-    def logits(self, params: Params, x: Any) -> jax.Array:
+    def logits(self, params: Params, x: ArrayLike) -> jax.Array:
         """The outputs before any sigmoid or softmax, `(rows, outputs)`."""
 
-    def apply(self: Any, params: Params, x: Any, h: Any = None) -> jax.Array:
+    def apply(self: Any, params: Params, x: ArrayLike, h: ArrayLike | None = None) -> jax.Array:
         """Outputs `(rows, outputs)` for `x` `(rows, inputs)` and, if modulated, `h` `(rows,)`."""
         logits = outputs_of(self, params, x, h, "logits")
         return squash(output_kind(self, logits.shape[-1]), logits)

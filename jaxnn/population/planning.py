@@ -76,21 +76,15 @@ def _shapes(data: Data) -> Hashable:
 
 
 def _widest(problems: Sequence[Problem], n_seeds: int, on_cpu: bool) -> int:
-    problem = problems[0]
-    spec, members = problem.spec, len(problems) * n_seeds
-    n_params, units = problem.n_params, count_units(problem.shapes)
-    rows = len(problem.rows.data.x) + (
-        len(problem.rows.held_from.x) if problem.rows.held_from else 0
-    )
-    own_x = any(
-        t.scaling is not problem.scaling or t.rows.data.x is not problem.rows.data.x
-        for t in problems
-    )
-    values = 50 * n_params + rows * (4 * units + 4 + own_x * 2 * problem.n_inputs) + 2048
+    first, members = problems[0], len(problems) * n_seeds
+    spec, n_params, x, held = first.spec, first.n_params, first.rows.data.x, first.rows.held_from
+    rows = len(x) + (len(held.x) if held else 0)
+    values = 50 * n_params + rows * (4 * count_units(first.shapes) + 4) + 2048
+    if any(each.scaling is not first.scaling or each.rows.data.x is not x for each in problems):
+        values += 2 * rows * first.n_inputs  # Each member has its own copy of x,
+        if not on_cpu:
+            values += 64 * x.size  # which is made in the host's memory.
     if not on_cpu:
-        values += (
-            own_x * 64 * problem.rows.data.x.size
-        )  # These copies are made in the host's memory.
         return int(np.clip((1 << 30) // values, 1, _WIDEST_ON_ACCELERATOR))
     # Small steps gain from running side by side, until a block outgrows the cache.
     work = n_params * spec.batch_size

@@ -3,25 +3,24 @@
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from jaxnn.runtime.devices import usable_cores
+from jaxnn.shapes import Matrix
 
 _CHUNK_VALUES = 1 << 17
 _THREADED_VALUES = 1 << 21  # Below this, starting threads costs more than they save.
 _ALIGNMENT = 64  # XLA's CPU backend uses an array in place if it starts on such a boundary.
 
 
-def row_chunks(table: np.ndarray, size: int | None = None) -> list[slice]:
+def row_chunks(table: Matrix, size: int | None = None) -> list[slice]:
     size = size or max(_CHUNK_VALUES // max(table.shape[1], 1), 1)
     return [slice(start, start + size) for start in range(0, len(table), size)]
 
 
-def for_each_chunk(
-    work: Callable[[slice], Any], table: np.ndarray, size: int | None = None
-) -> None:
+def for_each_chunk(work: Callable[[slice], None], table: Matrix, size: int | None = None) -> None:
     """Call `work` with each chunk's rows. It must set any thread-local state that it needs."""
     chunks = row_chunks(table, size)
     threads = min(usable_cores(), len(chunks), 8) if table.size > _THREADED_VALUES else 1
@@ -36,7 +35,7 @@ def for_each_chunk(
         list(pool.map(run, range(threads)))
 
 
-def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """Memory that XLA takes over as it is. Its own copy is five times slower than NumPy's."""
     n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.empty(n_bytes + _ALIGNMENT, np.uint8)

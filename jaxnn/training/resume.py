@@ -1,7 +1,6 @@
 """`resume`: a fit that starts from another's state."""
 
 from dataclasses import replace
-from typing import Any
 
 import jax
 import numpy as np
@@ -89,7 +88,7 @@ def resume(
 def _compatible(recipe: Recipe, before: Problem) -> Recipe:
     require.instance("recipe", recipe, Recipe)
 
-    def fixed(own: Recipe) -> tuple[Any, ...]:
+    def fixed(own: Recipe) -> tuple[object, ...]:
         factory = getattr(own.optimizer, "factory", None)
         return factory, own.scale, own.dtype or before.dtype, own.conventions
 

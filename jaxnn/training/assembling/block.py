@@ -1,8 +1,7 @@
 """Lays problems side by side as one `Block`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import jax
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from jaxnn import require
 from jaxnn.runtime.devices import default_device
+from jaxnn.shapes import Matrix
 from jaxnn.training.assembling.inputs import inputs_of
 from jaxnn.training.loop.clock import LONE_HISTORY, Clock
 from jaxnn.training.loop.spec import Block
@@ -55,9 +55,9 @@ class _Once:
     """Calls a function once for each set of the very same arguments, so members share arrays."""
 
     def __init__(self) -> None:
-        self._results: dict[Any, Any] = {}
+        self._results: dict[Hashable, Matrix] = {}
 
-    def __call__(self, function: Callable[..., Any], table: np.ndarray, *rest: Any) -> Any:
+    def __call__(self, function: Callable[..., Matrix], table: Matrix, *rest: object) -> Matrix:
         view = (table.__array_interface__["data"], table.shape, table.strides, table.dtype)
         key = (function, view, *map(id, rest))
         if key not in self._results:

@@ -1,7 +1,6 @@
 """What can be learned of a user's cost only by trying it on a few made-up rows."""
 
 from dataclasses import replace
-from typing import Any
 
 import jax
 import numpy as np
@@ -11,6 +10,7 @@ from jaxnn.data import Data
 from jaxnn.models import Layer, LinearRegression, Model, Params
 from jaxnn.ownership import is_stock
 from jaxnn.runtime.precision import precision
+from jaxnn.shapes import Scalar
 from jaxnn.training.scaling.scaling import Scaling
 
 _ROWS = 64
@@ -82,5 +82,5 @@ def _cost_of_errors(cost: CostLike, outputs: np.ndarray, targets: np.ndarray) ->
         return np.nan
 
 
-def _near(a: Any, b: Any) -> bool:
+def _near(a: Scalar, b: Scalar) -> bool:
     return bool(np.isclose(a, b, rtol=1e-9, atol=0, equal_nan=True))

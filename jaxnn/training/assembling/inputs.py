@@ -107,5 +107,5 @@ def _stored_inputs(
     return stored
 
 
-def _picked(field: Any, rows: np.ndarray | None) -> Any:
+def _picked(field: np.ndarray | None, rows: RowNumbers | None) -> Any:
     return field if field is None or rows is None else field[rows]

@@ -48,10 +48,8 @@ def draw_window(members: Members, clock: Clock, step: Scalar) -> Window:
             cycle,
             members.axes.cycle,
         )
-    keys, epochs = (
-        key_of(seed.reshape(-1), clock.origin),
-        epoch + jnp.arange(n_epochs, dtype=jnp.int32),
-    )
+    keys = key_of(seed.reshape(-1), clock.origin)
+    epochs = epoch + jnp.arange(n_epochs, dtype=jnp.int32)
     orders = epoch_orders(spec.shuffle, spec.n_rows, spec.stride, cycle, keys, epochs)
     orders = jnp.pad(orders, ((0, 0), (0, per_epoch * spec.batch_size - spec.n_rows), (0, 0)))
     return Window(first, end, orders.reshape(-1, spec.batch_size, *seed.shape))

@@ -7,14 +7,15 @@ import jax.numpy as jnp
 import optax
 
 from jaxnn.models import Params, is_weight
+from jaxnn.shapes import Number
 from jaxnn.training.recipe.optimizer import declared
 from jaxnn.training.recipe.stepper import Average
 
 
 @declared()
 def averaged_adam(
-    learning_rate: Any,
-    penalty: Any = 0.0,
+    learning_rate: optax.ScalarOrSchedule,
+    penalty: optax.ScalarOrSchedule = 0.0,
     weight_decay: float = 0.0,
     memory: float = 100.0,
     **adam: Any,
@@ -27,10 +28,10 @@ def averaged_adam(
     """
     inner = optax.adamw(learning_rate, weight_decay=weight_decay, mask=weight_mask, **adam)
 
-    def init(params: Params) -> Any:
+    def init(params: Params) -> optax.OptState:
         return inner.init(params), Average(jnp.zeros((), jnp.int32), params)
 
-    def update(gradient: Params, state: Any, params: Params = None) -> Any:
+    def update(gradient: Params, state: optax.OptState, params: Params = None) -> Any:
         moments, (count, mean) = state
         pull = penalty(count) if callable(penalty) else penalty
         gradient = with_penalty(gradient, params, pull)
@@ -42,7 +43,7 @@ def averaged_adam(
     return optax.GradientTransformation(init, update)
 
 
-def with_penalty(gradient: Params, params: Params, pull: Any) -> Params:
+def with_penalty(gradient: Params, params: Params, pull: Number) -> Params:
     return jax.tree.map(lambda g, p: g + pull * p if is_weight(p) else g, gradient, params)
 
 

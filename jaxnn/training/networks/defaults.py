@@ -9,6 +9,7 @@ import optax
 from jaxnn import require
 from jaxnn.data import Data, as_columns
 from jaxnn.models import MLP, Model, Network, is_modulated
+from jaxnn.shapes import Matrix
 from jaxnn.targets import count_outputs
 from jaxnn.training.networks.averaged_adam import averaged_adam
 from jaxnn.training.recipe.optimizer import Optimizer, Schedule
@@ -152,7 +153,7 @@ def _habits(model: Model, data: Data) -> _Habits:
     )
 
 
-def _in_unit_range(x: np.ndarray) -> bool:
+def _in_unit_range(x: Matrix) -> bool:
     low, high = x.min(axis=0).astype(float), x.max(axis=0).astype(float)
     spans = (high - low)[high > low]
     return bool((low >= -1).all() and (high <= 1).all() and (spans < 0.1).sum() <= len(spans) / 10)

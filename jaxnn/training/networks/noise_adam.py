@@ -5,6 +5,8 @@ from typing import Any
 import jax.numpy as jnp
 import optax
 
+from jaxnn.models import Params
+from jaxnn.shapes import Number
 from jaxnn.training.networks.averaged_adam import weight_mask, with_penalty
 from jaxnn.training.recipe.optimizer import declared
 
@@ -12,7 +14,9 @@ _MEMORY_STEPS = 1000
 
 
 @declared()
-def noise_adam(learning_rate: Any, penalty: float, weight_decay: float = 0.0, **adam: Any) -> Any:
+def noise_adam(
+    learning_rate: optax.ScalarOrSchedule, penalty: float, weight_decay: float = 0.0, **adam: Any
+) -> Any:
     """Adam on the cost plus (`penalty` × recent cost / 2) times the summed squared weights.
 
     No fixed penalty suits both clean and noisy tables. Under a Gaussian prior the right one is
@@ -23,7 +27,9 @@ def noise_adam(learning_rate: Any, penalty: float, weight_decay: float = 0.0, **
     It cannot tell noise from a function that it has yet to learn, and may flatten that too.
     """
 
-    def add_penalty(gradient: Any, recent: Any, params: Any, *, value: Any, **_: Any) -> Any:
+    def add_penalty(
+        gradient: Params, recent: Number, params: Params, *, value: Number, **_: object
+    ) -> Any:
         recent += (jnp.clip(value, 0, 1) - recent) / _MEMORY_STEPS
         return with_penalty(gradient, params, penalty * recent), recent
 

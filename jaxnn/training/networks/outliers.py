@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from jaxnn.shapes import Matrix
 from jaxnn.training.scaling.column_stats import usual_values
 
 _GAP = 20  # An outlier is this many times further from the median than any ordinary value.
@@ -9,7 +10,7 @@ _MOST_SHARE = 0.02  # More rows than this are a group of their own, which a netw
 _LEAST_ORDINARY = 10  # Values off the median, by which to know what is ordinary.
 
 
-def ordinary_bounds(x: np.ndarray, extremes: np.ndarray) -> np.ndarray | None:
+def ordinary_bounds(x: Matrix, extremes: np.ndarray) -> np.ndarray | None:
     """`(2, inputs)`: the range of each column that has outliers, without them. None if none has.
 
     The other columns' bounds are infinite. A heavy tail has no gap, and so no outliers.

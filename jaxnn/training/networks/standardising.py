@@ -7,7 +7,7 @@ import numpy as np
 from jaxnn.costs import CostLike
 from jaxnn.data import Data
 from jaxnn.models import Model
-from jaxnn.shapes import PerColumn
+from jaxnn.shapes import Matrix, PerColumn, PerRow
 from jaxnn.training.networks.outliers import ordinary_bounds
 from jaxnn.training.scaling.column_stats import (
     column_extremes,
@@ -54,7 +54,7 @@ def widened(scaling: Scaling, model: Model, cost: CostLike, train: Data) -> Scal
 
 
 def _without_outliers(
-    model: Model, cost: CostLike, x: np.ndarray, share: np.ndarray
+    model: Model, cost: CostLike, x: Matrix, share: PerRow
 ) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
     """`x` as the descent will read it, the bounds that make it so, and its extremes."""
     used = x if share.all() else x[share > 0]

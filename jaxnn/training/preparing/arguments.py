@@ -17,7 +17,7 @@ from jaxnn.targets import require_one_per_output
 MAX_PARAMETERS = 200_000_000
 
 
-def require_model(model: Any) -> None:
+def require_model(model: object) -> None:
     if isinstance(model, type) or not (hasattr(model, "init") and hasattr(model, "apply")):
         raise ValueError(
             f"model must be a value with init and apply, such as jaxnn.MLP(), got {model!r}"

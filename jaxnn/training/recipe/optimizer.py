@@ -3,7 +3,7 @@
 import inspect
 import math
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from typing import Any, TypeAlias, TypeVar
@@ -17,6 +17,7 @@ from jaxnn.models import Layer
 from jaxnn.models.layers import identity
 from jaxnn.ownership import is_stock
 from jaxnn.runtime.meaning import Keyed
+from jaxnn.shapes import Scalar
 from jaxnn.training.recipe.setting import Setting
 from jaxnn.training.recipe.stepper import Stepper
 
@@ -124,45 +125,43 @@ def setting_of(call: Call | OptimizerLike) -> Setting:
     return Setting(numbers, Keyed(partial(call.factory, **dict(fixed)), key))
 
 
-@lru_cache(maxsize=1024)
-def _traceable(call: Call) -> frozenset[str]:
+def _traceable(call: Call) -> set[str]:
     """The arguments that can be traced: those on which the factory does not branch in Python."""
-    nested = {name for name, value in call.items if isinstance(value, Call)}
-    floats = {name for name, value in call.items if isinstance(value, float)}
-    if call.factory in _OURS:
-        return frozenset(nested | floats)
-    plain = {name: setting_of(v).value() if name in nested else v for name, v in call.items}
-
-    def works_traced(name: str) -> bool:
-        def use(number: jax.Array) -> Any:
-            made = call.factory(**{**plain, name: number})
-            if isinstance(call, Schedule):
-                return made(jnp.zeros((), jnp.int32))
-            if not hasattr(made, "update"):
-                raise ValueError(f"{call!r} must make an Optax optimizer, got {made!r}")
-            stepper, layer = Stepper(made), Layer(jnp.zeros((1, 1)), jnp.zeros(1))
-            state = stepper.init(layer)
-            if is_stock_call(call):  # These branch only as they are made.
-                return state
-            return stepper.step(layer, state, number, layer, lambda point: point.bias.sum())
-
-        key = (call.factory, name, tuple(plain))
-        if key not in _WORKS_TRACED:
-            try:
-                jax.eval_shape(use, 0.5)
-                _WORKS_TRACED[key] = True
-            except jax.errors.JAXTypeError:
-                _WORKS_TRACED[key] = False
-            except (ValueError, TypeError, LookupError, AttributeError):
-                if is_stock_call(call):
-                    raise
-                return False  # It may need the real parameters. As a constant it always works.
-        return _WORKS_TRACED[key]
-
-    return frozenset(nested | set(filter(works_traced, floats)))
+    names = {name for name, value in call.items if isinstance(value, Call)}
+    for name, value in call.items:
+        if isinstance(value, float) and (call.factory in _OURS or _works_traced(call, name)):
+            names.add(name)
+    return names
 
 
-_WORKS_TRACED: dict[Any, bool] = {}
+def _works_traced(call: Call, name: str) -> bool:
+    def use(number: Scalar) -> object:
+        plain = {k: setting_of(v).value() if isinstance(v, Call) else v for k, v in call.items}
+        made = call.factory(**{**plain, name: number})
+        if isinstance(call, Schedule):
+            return made(jnp.zeros((), jnp.int32))
+        if not hasattr(made, "update"):
+            raise ValueError(f"{call!r} must make an Optax optimizer, got {made!r}")
+        stepper, layer = Stepper(made), Layer(jnp.zeros((1, 1)), jnp.zeros(1))
+        state = stepper.init(layer)
+        if call.is_stock:  # These branch only as they are made.
+            return state
+        return stepper.step(layer, state, number, layer, lambda point: point.bias.sum())
+
+    if (key := (call.factory, name, tuple(call.arguments))) not in _WORKS_TRACED:
+        try:
+            jax.eval_shape(use, 0.5)
+            _WORKS_TRACED[key] = True
+        except jax.errors.JAXTypeError:
+            _WORKS_TRACED[key] = False
+        except (ValueError, TypeError, LookupError, AttributeError):
+            if call.is_stock:
+                raise
+            return False  # It may need the real parameters. As a constant it always works.
+    return _WORKS_TRACED[key]
+
+
+_WORKS_TRACED: dict[Hashable, bool] = {}
 _signature = lru_cache(maxsize=256)(inspect.signature)
 
 

@@ -36,7 +36,7 @@ class Stepper:
         self._optimizer = optax.with_extra_args_support(optimizer)
         self._parts = _optax_parts(optimizer.update, set())
 
-    def init(self, params: Params) -> Any:
+    def init(self, params: Params) -> optax.OptState:
         params = self._oriented(params)
         if "lookahead" in self._parts:
             both = optax.LookaheadParams.init_synced(params)
@@ -49,12 +49,12 @@ class Stepper:
         state: optax.OptState,
         value: Scalar,
         gradient: Params,
-        cost: Callable[..., Any],
-    ) -> tuple[Params, Any]:
+        cost: Callable[[Params], Scalar],
+    ) -> tuple[Params, optax.OptState]:
         """The parameters and state after one update. `cost` is that of the present batch."""
         params, gradient, inner = self._oriented(params), self._oriented(gradient), _revived(state)
 
-        def value_fn(point: Params) -> Any:
+        def value_fn(point: Params) -> Scalar:
             return cost(self._oriented(point))
 
         extras = {"value": value, "grad": gradient, "value_fn": value_fn}
@@ -147,12 +147,12 @@ def _content(cell: Any) -> Any:
 class _KeyBits:
     """A random key as plain numbers, which NumPy and files can hold."""
 
-    bits: Any
+    bits: jax.Array
     kind: Any = field(metadata={"static": True})
 
 
-def _stored(state: optax.OptState) -> Any:
-    def plain(leaf: Any) -> Any:
+def _stored(state: optax.OptState) -> optax.OptState:
+    def plain(leaf: Any) -> object:
         if jax.dtypes.issubdtype(jax.typeof(leaf).dtype, jax.dtypes.prng_key):
             return _KeyBits(jax.random.key_data(leaf), jax.random.key_impl(leaf))
         return leaf
@@ -160,8 +160,8 @@ def _stored(state: optax.OptState) -> Any:
     return jax.tree.map(plain, state)
 
 
-def _revived(state: optax.OptState) -> Any:
-    def key(node: Any) -> Any:
+def _revived(state: optax.OptState) -> optax.OptState:
+    def key(node: Any) -> object:
         if isinstance(node, _KeyBits):
             return jax.random.wrap_key_data(node.bits, impl=node.kind)
         return node

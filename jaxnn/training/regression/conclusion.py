@@ -10,6 +10,7 @@ from jaxnn.costs import as_cost
 from jaxnn.data import Data
 from jaxnn.models import Layer
 from jaxnn.runtime.precision import precision
+from jaxnn.shapes import PerColumn
 from jaxnn.training.loop.state import Outcome
 from jaxnn.training.problem import Problem
 from jaxnn.training.recipe.status import BY_CODE, Status
@@ -177,7 +178,7 @@ def _cost(problem: Problem, layer: Layer, rows: Data, penalised: bool = True) ->
     if likelihoods.likelihood_of(problem.model, problem.cost, problem.n_outputs) is not None:
         surface = _surface(problem, rows)
         with np.errstate(all="ignore"):
-            return replace(surface, ridge=surface.ridge * penalised).cost(layer)
+            return (surface if penalised else replace(surface, ridge=0 * surface.ridge)).cost(layer)
     cost: Any = as_cost(problem.cost)
     with precision("float64"):
         params, data = jax.device_put(jax.tree.map(lambda a: a.astype(float), (layer, rows)))
@@ -193,7 +194,7 @@ def _gradient_bound(problem: Problem, status: Status) -> float | None:
     return max(bounds) if is_known else None
 
 
-def _is_held_by_penalty(scaling: Scaling, ridge: np.ndarray, tolerance: float) -> bool:
+def _is_held_by_penalty(scaling: Scaling, ridge: PerColumn, tolerance: float) -> bool:
     """`Surface.is_curved`, by the penalty's curvature alone."""
     if scaling.x_spread is None:
         return False

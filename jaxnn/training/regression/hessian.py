@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from jaxnn.shapes import Matrix, PerRow
 from jaxnn.training.regression.likelihood import Terms
 from jaxnn.training.scaling.column_stats import EPSILON
 
 
-def full_hessian(
-    design: np.ndarray, share: np.ndarray, terms: Terms, penalty: np.ndarray
-) -> np.ndarray:
+def full_hessian(design: Matrix, share: PerRow, terms: Terms, penalty: np.ndarray) -> np.ndarray:
     hessian = hessian_of(design, share, terms)
     for output in range(len(hessian)):
         hessian[output, :, output] += penalty.T @ penalty
@@ -32,7 +31,7 @@ def cholesky_pivots(matrix: np.ndarray) -> np.ndarray | None:
 
 
 def over_hessian(
-    slope: np.ndarray, design: np.ndarray, share: np.ndarray, terms: Terms, penalty: np.ndarray
+    slope: np.ndarray, design: Matrix, share: PerRow, terms: Terms, penalty: np.ndarray
 ) -> np.ndarray:
     hessian = full_hessian(design, share, terms, penalty)
     pivots = cholesky_pivots(hessian)
@@ -42,7 +41,7 @@ def over_hessian(
 
 
 def _over_root_twice(
-    slope: np.ndarray, design: np.ndarray, share: np.ndarray, terms: Terms, penalty: np.ndarray
+    slope: np.ndarray, design: Matrix, share: PerRow, terms: Terms, penalty: np.ndarray
 ) -> np.ndarray:
     """`slope` over the Hessian, leaving out directions in which that has no curvature.
 
@@ -61,7 +60,7 @@ def _over_root_twice(
     return (inverse @ (slope.ravel() @ inverse)).reshape(slope.shape)
 
 
-def _root_rows(design: np.ndarray, share: np.ndarray, terms: Terms) -> Iterator[np.ndarray]:
+def _root_rows(design: Matrix, share: PerRow, terms: Terms) -> Iterator[np.ndarray]:
     """Pieces of a matrix A with A'A the Hessian of the loss."""
     n_outputs = len(terms.curvature)
     output, row = np.nonzero(terms.curvature)
@@ -80,7 +79,7 @@ def with_intercept(columns: np.ndarray, intercept: bool) -> np.ndarray:
     return np.column_stack([columns, np.ones(len(columns))]) if intercept else columns
 
 
-def hessian_of(design: np.ndarray, share: np.ndarray, terms: Terms) -> np.ndarray:
+def hessian_of(design: Matrix, share: PerRow, terms: Terms) -> np.ndarray:
     """`(outputs, columns, outputs, columns)`."""
     n_outputs, width = len(terms.curvature), design.shape[1]
     hessian = np.zeros((n_outputs, width, n_outputs, width))
@@ -96,6 +95,6 @@ def hessian_of(design: np.ndarray, share: np.ndarray, terms: Terms) -> np.ndarra
     return hessian
 
 
-def _curvature_of_all_alike(share: np.ndarray, terms: Terms) -> float:
+def _curvature_of_all_alike(share: PerRow, terms: Terms) -> float:
     """A softmax ignores what is added to every class. This keeps rounding from doing so."""
     return float(share @ terms.curvature.mean(axis=0) / len(terms.curvature))

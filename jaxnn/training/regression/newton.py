@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import optax
 from jax.flatten_util import ravel_pytree
 
+from jaxnn.models import Params
 from jaxnn.runtime.trees import select
 from jaxnn.training.recipe.optimizer import declared
 
@@ -58,13 +59,15 @@ def _period(n_params: int) -> int:
 def _direction(curvature: float) -> optax.GradientTransformationExtraArgs:
     lbfgs = optax.scale_by_lbfgs(memory_size=10)
 
-    def init(params: Any) -> _Memory:
+    def init(params: Params) -> _Memory:
         point = ravel_pytree(params)[0]
         one = jnp.eye(len(point), dtype=point.dtype) if len(point) <= DENSE_LIMIT else jnp.ones(())
         root = jnp.sqrt(curvature)
         return _Memory(jnp.zeros((), jnp.int32), one * root, one / root, lbfgs.init(point))
 
-    def update(updates: Any, memory: _Memory, params: Any, *, value_fn: Any, **_: Any) -> Any:
+    def update(
+        updates: Params, memory: _Memory, params: Params, *, value_fn: Any, **_: object
+    ) -> Any:
         point, (gradient, unravel) = ravel_pytree(params)[0], ravel_pytree(updates)
 
         def restart() -> _Memory:

@@ -7,9 +7,11 @@ polynomial's last power can be trusted to many more digits than one fixed cut-of
 
 import numpy as np
 
+from jaxnn.shapes import Matrix, PerColumn
+
 
 def dependencies(
-    table: np.ndarray, noise: np.ndarray, priority: np.ndarray
+    table: Matrix, noise: PerColumn, priority: PerColumn
 ) -> tuple[np.ndarray, np.ndarray]:
     """Independent columns, and `(rank, columns)` factors that make every column out of them.
 
@@ -48,7 +50,7 @@ def dependencies(
     return chosen, _solved(triangle[:, chosen], triangle)
 
 
-def _count_sound(triangle: np.ndarray, pivots: np.ndarray, noise: np.ndarray) -> int:
+def _count_sound(triangle: np.ndarray, pivots: np.ndarray, noise: PerColumn) -> int:
     """How many leading pivots each add more than rounding."""
     pivots = pivots[: len(triangle)]
     count = _leading(np.abs(triangle[:, pivots].diagonal()) > noise[pivots])
@@ -59,7 +61,7 @@ def _count_sound(triangle: np.ndarray, pivots: np.ndarray, noise: np.ndarray) ->
 
 
 def _total_noise(
-    triangle: np.ndarray, chosen: np.ndarray, columns: np.ndarray, noise: np.ndarray
+    triangle: np.ndarray, chosen: np.ndarray, columns: np.ndarray, noise: PerColumn
 ) -> np.ndarray:
     """The rounding in what the `chosen` columns leave of each of `columns`."""
     factors = _solved(triangle[:, chosen], triangle[:, columns])

@@ -7,6 +7,7 @@ along it, though its gradient vanishes. Finding such a direction is a linear pro
 import numpy as np
 
 from jaxnn.models import Layer
+from jaxnn.shapes import Matrix
 from jaxnn.training.regression.hessian import hessian_of, with_intercept
 from jaxnn.training.regression.likelihood import Terms
 from jaxnn.training.regression.refinement import unsettled
@@ -62,7 +63,7 @@ def separating_direction(surface: Surface, layer: Layer, is_lowest: bool) -> np.
     return weight
 
 
-def _unpinned(design: np.ndarray, in_doubt: np.ndarray) -> np.ndarray:
+def _unpinned(design: Matrix, in_doubt: np.ndarray) -> np.ndarray:
     """`(outputs, columns, count)`: directions that hardly move any row between classes in doubt."""
     even = in_doubt / np.maximum(in_doubt.sum(axis=0), 1)
     terms = Terms(even[0], even, even * (1 - even), even) if len(even) > 1 else Terms(*[even] * 3)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxnn.models import Layer
+from jaxnn.shapes import Matrix, PerColumn, PerRow
 from jaxnn.training.regression.hessian import (
     cholesky_pivots,
     full_hessian,
@@ -36,12 +37,12 @@ class Surface:
     """Only rows of positive weight belong in it."""
 
     likelihood: Likelihood
-    x: np.ndarray
+    x: Matrix
     targets: np.ndarray  # `(outputs, rows)`.
-    share: np.ndarray  # Of the total weight.
-    ridge: np.ndarray  # l2 / m, for each input.
+    share: PerRow  # Of the total weight.
+    ridge: PerColumn  # l2 / m, for each input.
     intercept: bool
-    centre: np.ndarray  # Taken from the rows, where a large shift would round a small spread away.
+    centre: PerColumn  # Taken from the rows, where a large shift would round a small spread away.
 
     @cached_property
     def centred(self) -> np.ndarray:
@@ -135,13 +136,13 @@ class Surface:
         return np.pad(root, ((0, 0), (0, int(self.intercept))))
 
 
-def row_sizes(x: np.ndarray) -> np.ndarray:
+def row_sizes(x: Matrix) -> np.ndarray:
     """How many times further out than usual each row's furthest value lies; at least 1."""
     median, usual = usual_values(x)
     return np.clip((np.abs(x - median) / usual).max(axis=1, initial=1), 1, 1e150)
 
 
-def even_whitening(x: np.ndarray, weight: np.ndarray, intercept: bool) -> tuple[np.ndarray, ...]:
+def even_whitening(x: Matrix, weight: np.ndarray, intercept: bool) -> tuple[np.ndarray, ...]:
     """The shift and the matrix that whiten `x` with its far rows brought near."""
     share = weight / row_sizes(x) ** 2
     share /= share.sum()

@@ -4,11 +4,12 @@ In them one unit step solves a linear regression, and a gradient test means the 
 the units and correlations of the columns.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from jaxnn.runtime.memory import row_chunks
+from jaxnn.shapes import Matrix, PerColumn, PerRow
 from jaxnn.training.regression.rank import dependencies
 from jaxnn.training.scaling.column_stats import (
     EPSILON,
@@ -26,12 +27,16 @@ _CLEAN = 1e-6  # Rounding up to this share of a direction leaves no mark on the 
 
 class Whitening(NamedTuple):
     matrix: np.ndarray  # `(inputs, rank)`.
-    spread: np.ndarray  # Of each column.
+    spread: PerColumn  # Of each column.
     well_conditioned: bool
 
 
 def whitening(
-    x: np.ndarray, shift: np.ndarray, share: np.ndarray, ridge: Any = 0.0, keep_flat: bool = False
+    x: Matrix,
+    shift: PerColumn,
+    share: PerRow,
+    ridge: PerColumn | float = 0.0,
+    keep_flat: bool = False,
 ) -> Whitening:
     """A matrix M with M' (C + diag(ridge)) M = I.
 
@@ -48,9 +53,7 @@ def whitening(
     return found
 
 
-def _by_cholesky(
-    x: np.ndarray, shift: np.ndarray, share: np.ndarray, ridge: np.ndarray
-) -> Whitening | None:
+def _by_cholesky(x: Matrix, shift: PerColumn, share: PerRow, ridge: PerColumn) -> Whitening | None:
     """The fast way, from X'X; None if that would lose accuracy."""
     n_inputs = x.shape[1]
     equal_weights = share.min() == share.max()
@@ -109,7 +112,7 @@ def _inverse_of_lower(lower: np.ndarray) -> np.ndarray:
 
 
 def _by_qr(
-    x: np.ndarray, shift: np.ndarray, share: np.ndarray, ridge: np.ndarray, keep_flat: bool
+    x: Matrix, shift: PerColumn, share: PerRow, ridge: PerColumn, keep_flat: bool
 ) -> Whitening:
     """The accurate way, from the rows themselves. It works on columns of unit length."""
     rows = np.subtract(x, shift, dtype=np.float64)
@@ -125,7 +128,7 @@ def _by_qr(
     rows = np.concatenate([np.linalg.qr(rows[part], mode="r") for part in parts])
     pull = np.sqrt(ridge) * factor
 
-    def whitened(priority: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def whitened(priority: PerColumn) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         priority = np.clip(priority, 1e-70, 1e70)
         chosen, factors = dependencies(rows, noise, priority)
         # Of all coefficients that fit alike, these have the least sum of (v / priority)².

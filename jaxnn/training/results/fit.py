@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxnn import require
 from jaxnn.costs import CostLike
@@ -116,7 +117,9 @@ class Fit:
             None if held_out is None else column(held_out, outcome.last_validation_cost),
         )
 
-    def predict(self, x: Any, h: Any = None, *, dtype: str | None = None) -> np.ndarray:
+    def predict(
+        self, x: ArrayLike, h: ArrayLike | None = None, *, dtype: str | None = None
+    ) -> np.ndarray:
         """Outputs `(rows, outputs)`, or `(rows,)` if y was flat and there is one output.
 
         Classifiers give probabilities. A DataFrame's columns are matched by name.
@@ -124,11 +127,15 @@ class Fit:
         """
         return prediction.like_targets(self.problem, self._outputs(x, h, "apply", dtype))
 
-    def logits(self, x: Any, h: Any = None, *, dtype: str | None = None) -> np.ndarray:
+    def logits(
+        self, x: ArrayLike, h: ArrayLike | None = None, *, dtype: str | None = None
+    ) -> np.ndarray:
         """What `predict` gives before its sigmoid or softmax."""
         return prediction.like_targets(self.problem, self._outputs(x, h, "logits", dtype))
 
-    def _outputs(self, x: Any, h: Any, method: str, dtype: str | None) -> np.ndarray:
+    def _outputs(
+        self, x: ArrayLike, h: ArrayLike | None, method: str, dtype: str | None
+    ) -> np.ndarray:
         problem = self.problem
         require.choice("dtype", dtype, (None, problem.dtype, "float64"))
         if problem.is_regression and is_built_in(problem.model) and problem.dtype == "float64":

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxnn.models import Params
 from jaxnn.training.loop.state import Outcome
@@ -105,11 +106,11 @@ class Population:
         places = [at for at, _ in parts]
         return jax.tree.map(lambda *leaves: self._placed(places, leaves), *(p for _, p in parts))
 
-    def predict(self, x: Any, h: Any = None) -> np.ndarray:
+    def predict(self, x: ArrayLike, h: ArrayLike | None = None) -> np.ndarray:
         """`Fit.predict` of all members: `(*shape, rows)` or `(*shape, rows, outputs)`."""
         return self._placed(*zip(*self._predictions(x, h), strict=True))
 
-    def summary(self, success: Any = None, confidence: float = 0.95) -> Summary:
+    def summary(self, success: ArrayLike | None = None, confidence: float = 0.95) -> Summary:
         """Statistics over the members that have a stop rule to succeed by.
 
         With `success`, a mask of your own in place of `succeeded`, they are over all members.
@@ -205,7 +206,9 @@ class Population:
                 own = [leaf[members[at, ROW]] for leaf in leaves]
                 yield at, self.problems[problem], jax.tree.unflatten(structure, own)
 
-    def _predictions(self, x: Any, h: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _predictions(
+        self, x: ArrayLike, h: ArrayLike | None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for at, problem, params in self._alike():
             inputs = prediction.as_inputs(problem, x, h)
             yield (
@@ -232,7 +235,7 @@ class Ensemble:
 
     members: Population
 
-    def predict(self, x: Any, h: Any = None) -> np.ndarray:
+    def predict(self, x: Any, h: ArrayLike | None = None) -> np.ndarray:
         """In the shape of `Fit.predict`."""
         # A few members at a time, so that memory does not grow with members times rows.
         size = max((1 << 22) // max(len(x), 1), 1)

@@ -1,10 +1,10 @@
 """Applies fitted parameters to new rows, in pieces of a few fixed sizes."""
 
 from functools import partial
-from typing import Any
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxnn.data import as_per_row, as_table, in_column_order, require_finite
 from jaxnn.models import Layer, Params, is_built_in, output_kind, outputs_of
@@ -13,12 +13,15 @@ from jaxnn.models.protocol import require_matching_h
 from jaxnn.runtime.meaning import Keyed, meaning_of
 from jaxnn.runtime.memory import aligned_empty, for_each_chunk
 from jaxnn.runtime.precision import precision
+from jaxnn.shapes import Array, Batch
 from jaxnn.training.problem import Problem
 
 _MOST_ROWS = 16_384  # Per piece, which bounds the memory of its activations.
 
 
-def as_inputs(problem: Problem, x: Any, h: Any) -> tuple[np.ndarray, np.ndarray | None]:
+def as_inputs(
+    problem: Problem, x: ArrayLike, h: ArrayLike | None
+) -> tuple[np.ndarray, np.ndarray | None]:
     """All but the test for NaN, which is made as the rows are read."""
     require_matching_h(problem.model, h)
     table = as_table("x", in_column_order(x, problem.columns), finite=False)
@@ -28,7 +31,9 @@ def as_inputs(problem: Problem, x: Any, h: Any) -> tuple[np.ndarray, np.ndarray 
     return table, as_per_row("h", h, len(table))
 
 
-def predict_regression(problem: Problem, layer: Layer, x: Any, h: Any, method: str) -> np.ndarray:
+def predict_regression(
+    problem: Problem, layer: Layer, x: ArrayLike, h: ArrayLike | None, method: str
+) -> np.ndarray:
     """One BLAS product on the user's own array, which is quicker than handing it to XLA."""
     x, _ = as_inputs(problem, x, h)
     with np.errstate(invalid="ignore", over="ignore"):
@@ -57,9 +62,8 @@ def predict(
     size = min(size, max(_MOST_ROWS // (members or 1), 16))
     # Scaled targets come back in float64: float32 could not hold a small spread on a large shift.
     rescales = scaling is not None and scaling.scales_targets
-    shape = (*([members] if members else []), len(x), problem.n_outputs)
+    shape = (members, len(x), problem.n_outputs) if members else (len(x), problem.n_outputs)
     result = np.empty(shape, np.float64 if rescales else dtype)
-    apply = _apply if members is None else _apply_each
     model = _keyed(problem, params, members, size, h is not None, dtype, method)
 
     def fill(rows: slice) -> None:
@@ -68,7 +72,7 @@ def predict(
         piece = _padded(chunk if scaling is None else scaling.inputs(chunk), size, dtype)
         modulator = None if h is None else _padded(h[rows], size, dtype)
         with precision(dtype):
-            outputs = np.asarray(apply(model, params, piece, modulator, method))
+            outputs = np.asarray(_apply(model, method, bool(members), params, piece, modulator))
         result[..., rows, :] = outputs[..., : len(chunk), :]
 
     for_each_chunk(fill, x, size)
@@ -93,7 +97,13 @@ def _padded(values: np.ndarray, size: int, dtype: str) -> np.ndarray:
 
 
 def _keyed(
-    problem: Problem, params: Params, members: Any, size: int, has_h: bool, dtype: str, method: str
+    problem: Problem,
+    params: Params,
+    members: int | None,
+    size: int,
+    has_h: bool,
+    dtype: str,
+    method: str,
 ) -> Keyed:
     """The model, keyed by what it computes now if the user wrote any of it."""
     model = problem.model
@@ -108,11 +118,9 @@ def _keyed(
         return Keyed(model, meaning_of(partial(outputs_of, model, method=method), one, x, h))
 
 
-@partial(jax.jit, static_argnums=(0, 4))
-def _apply(model: Keyed, params: Params, x: Any, h: Any, method: str) -> jax.Array:
-    return outputs_of(model.value, params, x, h, method)
-
-
-@partial(jax.jit, static_argnums=(0, 4))
-def _apply_each(model: Keyed, params: Params, x: Any, h: Any, method: str) -> jax.Array:
-    return jax.vmap(lambda own: outputs_of(model.value, own, x, h, method))(params)
+@partial(jax.jit, static_argnums=(0, 1, 2))
+def _apply(
+    model: Keyed, method: str, each: bool, params: Params, x: Batch, h: Array | None
+) -> Batch:
+    one = partial(outputs_of, model.value, x=x, h=h, method=method)
+    return jax.vmap(one)(params) if each else one(params)

@@ -6,12 +6,13 @@ import numpy as np
 
 from jaxnn.data import Data
 from jaxnn.runtime.memory import row_chunks
+from jaxnn.shapes import Matrix, PerColumn, PerRow
 
 EPSILON = float(np.finfo(np.float64).eps)
 _SAMPLE_ROWS = 512
 
 
-def column_means(table: np.ndarray, share: np.ndarray) -> np.ndarray:
+def column_means(table: Matrix, share: PerRow) -> PerColumn:
     """Means under row weights `share` that sum to 1. Exact for a constant column."""
     if table.dtype == np.float64:
         mean = share @ table
@@ -26,7 +27,7 @@ def column_means(table: np.ndarray, share: np.ndarray) -> np.ndarray:
     return mean
 
 
-def column_spreads(table: np.ndarray, shift: np.ndarray, share: np.ndarray) -> np.ndarray:
+def column_spreads(table: Matrix, shift: PerColumn, share: PerRow) -> PerColumn:
     """The root mean square of each column about `shift`."""
     spread = np.zeros(table.shape[1])
     with np.errstate(over="ignore", invalid="ignore"):
@@ -43,13 +44,13 @@ def column_spreads(table: np.ndarray, shift: np.ndarray, share: np.ndarray) -> n
     return spread
 
 
-def most_rounding(table: np.ndarray, shift: np.ndarray, spread: Any = 0.0) -> np.ndarray:
+def most_rounding(table: Matrix, shift: PerColumn, spread: PerColumn | float = 0.0) -> PerColumn:
     """A bound on `rounding` that needs no pass over the rows."""
     coarsest: Any = np.float16 if table.dtype == np.float16 else np.float32
     return 2 * float(np.finfo(coarsest).eps) * np.hypot(shift, spread)
 
 
-def rounding(table: np.ndarray, shift: np.ndarray, spread: Any = 0.0) -> np.ndarray:
+def rounding(table: Matrix, shift: PerColumn, spread: PerColumn | float = 0.0) -> PerColumn:
     """How far each column's values may be from the truth, if a few operations made them.
 
     It goes by the values, since a float32 column loses its type beside a wider one.
@@ -70,7 +71,7 @@ def rounding(table: np.ndarray, shift: np.ndarray, spread: Any = 0.0) -> np.ndar
     return np.where(is_coarse, most_rounding(table, shift, spread), noise)
 
 
-def real_spreads(table: np.ndarray, shift: np.ndarray, share: np.ndarray) -> np.ndarray:
+def real_spreads(table: Matrix, shift: PerColumn, share: PerRow) -> PerColumn:
     """`column_spreads`, with 0 for a column that is constant but for rounding."""
     spread = column_spreads(table, shift, share)
     if len(
@@ -80,7 +81,7 @@ def real_spreads(table: np.ndarray, shift: np.ndarray, share: np.ndarray) -> np.
     return spread
 
 
-def with_ranges_of_flags(spread: np.ndarray, mean: np.ndarray, extremes: np.ndarray) -> np.ndarray:
+def with_ranges_of_flags(spread: PerColumn, mean: PerColumn, extremes: np.ndarray) -> PerColumn:
     """`spread`, but the range for a column of two values, whose rare one would be blown up."""
     low, high = extremes
     # Only a column of two values has a variance as large as this.
@@ -88,12 +89,12 @@ def with_ranges_of_flags(spread: np.ndarray, mean: np.ndarray, extremes: np.ndar
     return np.where((spread >= (1 - 1e-6) * widest) & (spread > 0), high - low, spread)
 
 
-def column_extremes(table: np.ndarray) -> np.ndarray:
+def column_extremes(table: Matrix) -> np.ndarray:
     """`(2, columns)`: the lowest and the highest values."""
     return np.array([table.min(axis=0), table.max(axis=0)], np.float64)
 
 
-def usual_values(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def usual_values(table: Matrix) -> tuple[np.ndarray, np.ndarray]:
     """Each column's median, and the median distance of other values from it, in a sample.
 
     Far values move neither. The distance is infinite where the sample has only one value.

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxnn.models import Layer, Model, Params
-from jaxnn.shapes import Array
+from jaxnn.shapes import Array, Matrix, PerColumn
 
 
 @jax.tree_util.register_dataclass
@@ -29,7 +29,7 @@ class Scaling:
         x_spread: `(inputs,)`, the root mean square of `x - x_shift`, for a regression.
     """
 
-    x_shift: np.ndarray
+    x_shift: PerColumn
     x_map: np.ndarray
     y_shift: np.ndarray
     y_scale: np.ndarray
@@ -41,7 +41,7 @@ class Scaling:
     def scales_targets(self) -> bool:
         return bool(self.y_shift.any() or (self.y_scale != 1).any())
 
-    def inputs(self, x: np.ndarray) -> np.ndarray:
+    def inputs(self, x: Matrix) -> np.ndarray:
         """Scaled inputs, in float64: centring after a cast would lose a small spread."""
         centred = np.subtract(x, self.x_shift, dtype=np.float64)
         if self.x_map.ndim == 2:
@@ -76,7 +76,7 @@ class Scaling:
             else:
                 size = np.abs(self.x_map).max(axis=1, initial=np.finfo(float).tiny)[:, None]
                 used = np.any(self.x_map, axis=1, keepdims=True)
-                scaled = np.linalg.lstsq(self.x_map / size, weight.T * used / size)[0].T
+                scaled = np.linalg.lstsq(self.x_map / size, np.where(used, weight.T, 0) / size)[0].T
             bias = layer.bias + weight @ self.x_shift
             return Layer(np.concatenate([scaled, h_weight], axis=-1), bias)
 

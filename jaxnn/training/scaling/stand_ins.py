@@ -1,13 +1,14 @@
 """The model that a user's cost is handed while the descent runs in scaled coordinates."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxnn.models import Model, Params, has_own_equation
 from jaxnn.models.layers import input_rows
+from jaxnn.shapes import Array, Batch
 from jaxnn.training.scaling.scaling import Scaling, absorbs_scaling
 
 
@@ -25,7 +26,7 @@ def in_user_units(model: Model, scaling: Scaling, params: Params) -> tuple[Param
 class _StandIn:
     """Passes for a model in every way but how it works out `apply` and `logits`."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: object) -> None:
         self._model = model
 
     @property  # type: ignore[misc]
@@ -40,7 +41,7 @@ class _StandIn:
             lambda own, rows: member(own, rows, *h, **named), params, input_rows(x)
         )
 
-    def _outputs(self, method: Any, params: Params, x: jax.Array) -> jax.Array:
+    def _outputs(self, method: Callable[..., Batch], params: Params, x: Batch) -> Batch:
         raise NotImplementedError
 
 
@@ -51,7 +52,7 @@ class _Scaled(_StandIn):
         super().__init__(model)
         self._scaling = scaling
 
-    def _outputs(self, method: Any, params: Params, x: jax.Array) -> jax.Array:
+    def _outputs(self, method: Callable[..., Batch], params: Params, x: Batch) -> Batch:
         scaling = self._scaling
         outputs = method(params, (x - scaling.x_shift[None]) * scaling.x_map[None])
         rescaled = input_rows(outputs) * scaling.y_scale[None] + scaling.y_shift[None]
@@ -61,11 +62,11 @@ class _Scaled(_StandIn):
 class _Centred(_StandIn):
     """Takes the shift from the rows: folded into a bias, its rounding would stall a line search."""
 
-    def __init__(self, model: Model, shift: Any, folded: Params, centred: Params) -> None:
+    def __init__(self, model: Model, shift: Array, folded: Params, centred: Params) -> None:
         super().__init__(model)
         self._shift, self._folded, self._centred = shift, folded, centred
 
-    def _outputs(self, method: Any, params: Params, x: jax.Array) -> jax.Array:
+    def _outputs(self, method: Callable[..., Batch], params: Params, x: Batch) -> Batch:
         if params is self._folded:
             return method(self._centred, x - self._shift[None])
         return method(params, x)
