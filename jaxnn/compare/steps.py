@@ -91,7 +91,7 @@ class StepReport:
         """The gap between the weights against steps."""
         figure, [[axes]] = style.panels()
         steps, floor = np.arange(1, len(self.gaps) + 1), np.finfo(np.float64).eps / 10
-        [gap] = axes.semilogy(steps, np.maximum(self.gaps, floor), **next(style.line_styles()))
+        [gap] = axes.semilogy(steps, np.maximum(self.gaps, floor), **style.LINES[0])
         limit = axes.axhline(self.stages[-1].tolerance, color="0.4", linestyle="dashed")
         legend = {"jaxnn against Keras": gap, "tolerance": limit}
         style.finish(axes, "step", "largest gap between weights, relative", legend)

@@ -1,6 +1,7 @@
 """Figures of modulated networks. A plain prediction function here takes `(x, h)`."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ def output_against_h(fits: Any, x: Any) -> Figure:
     figure, [row] = style.panels(len(predictors), size=(3.8, 3.6), sharey=True)
     legend = {}
     for axes, (name, predict) in zip(row, predictors.items(), strict=True):
-        for inputs, look in zip(x, style.line_styles(), strict=False):
+        for inputs, look in zip(x, cycle(style.LINES)):
             outputs = predict(np.tile(inputs, (len(levels), 1)), levels).reshape(len(levels), -1)
             label = f"x = ({', '.join(f'{value:g}' for value in inputs)})"
             [legend[style.text(label)]] = axes.plot(levels, outputs[:, 0], **look)

@@ -29,9 +29,7 @@ def fitted(fits: Any, x: Any, y: Any, labels: Sequence[str] | None = None) -> Fi
     figure, [[axes]] = style.panels()
     legend = {"data": axes.scatter(*_thinned(x[:, 0], y), s=16, color="0.45")}
     line = style.span(x, 200)
-    for (name, predict), look in zip(
-        style.predictors(fits).items(), style.line_styles(), strict=False
-    ):
+    for (name, predict), look in zip(style.predictors(fits).items(), cycle(style.LINES)):
         [legend[name]] = axes.plot(line, predict(line[:, None]).reshape(200, -1)[:, 0], **look)
     x_label, y_label = labels or ("x", "y")
     style.finish(axes, x_label, y_label, legend)
@@ -49,7 +47,7 @@ def _surfaces(predictors: Any, x: np.ndarray, y: np.ndarray, labels: Sequence[st
         views, ("From the front", "Edge on"), ((20, level + 65), (0, level)), strict=True
     ):
         axes.scatter(*_thinned(*x.T, y), s=10, color="0.25")
-        for height, look in zip(heights, style.line_styles(), strict=False):
+        for height, look in zip(heights, cycle(style.LINES)):
             axes.plot_surface(
                 *np.meshgrid(across, up), height, color=look["color"], alpha=0.15, shade=False
             )
@@ -81,9 +79,7 @@ def decision_boundaries(
         points = _thinned(*x[y == label].T)
         legend[name] = axes.scatter(*points, s=26, marker=marker, color=shade, edgecolor="0.25")
     across, up = style.span(x[:, 0], 300), style.span(x[:, 1], 300)
-    for (name, predict), look in zip(
-        style.predictors(fits).items(), style.line_styles(), strict=False
-    ):
+    for (name, predict), look in zip(style.predictors(fits).items(), cycle(style.LINES)):
         for lead in _leads(style.on_grid(predict, across, up)):
             if lead.min() < 0 < lead.max():
                 pen = {"colors": look["color"], "linestyles": [look["linestyle"]], "linewidths": 2}

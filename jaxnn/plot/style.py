@@ -1,6 +1,6 @@
 """What all the figures share."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from itertools import cycle
 from typing import Any
 
@@ -10,6 +10,11 @@ from matplotlib.figure import Figure
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#000000", "#F0E442")
 _DASHES = ("solid", (0, (5, 3)), (0, (1, 2)), (0, (6, 2, 1, 2)))
+# Dashes differ as well as colours, since fits that agree lie on top of each other.
+LINES: list[dict[str, Any]] = [
+    {"color": colour, "linestyle": dashes, "linewidth": 2}
+    for colour, dashes in zip(COLOURS, cycle(_DASHES))
+]
 
 
 def panels(columns: int = 1, rows: int = 1, size: Any = (6.4, 4.2), **options: Any) -> Any:
@@ -37,12 +42,6 @@ def predictors(fits: Any) -> dict[str, Callable[..., np.ndarray]]:
         return lambda *inputs: np.asarray(predict(*inputs))
 
     return {name: as_function(fit) for name, fit in named(fits).items()}
-
-
-def line_styles() -> Iterator[dict[str, Any]]:
-    """Dashes differ as well as colours, since fits that agree lie on top of each other."""
-    for colour, dashes in zip(cycle(COLOURS), cycle(_DASHES)):
-        yield {"color": colour, "linestyle": dashes, "linewidth": 2}
 
 
 def finish(axes: Any, x_label: str, y_label: str, legend: Mapping[str, Any] | None = None) -> None:

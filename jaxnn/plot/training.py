@@ -22,7 +22,7 @@ def cost_curves(fits: Any) -> Figure:
     """Training and validation costs against steps. A plain sequence counts as a cost per step."""
     figure, [[axes]] = style.panels()
     legend = {}
-    for (name, fit), look in zip(style.named(fits).items(), style.line_styles(), strict=False):
+    for (name, fit), look in zip(style.named(fits).items(), cycle(style.LINES)):
         history = getattr(fit, "history", fit)
         steps = getattr(history, "steps", range(len(history)))
         [legend[name]] = axes.plot(steps, np.asarray(history), **look)
@@ -71,9 +71,7 @@ def share_solved(populations: Any) -> Figure:
     """The share of each population that has met its stop, against steps."""
     figure, [[axes]] = style.panels()
     legend = {}
-    for (name, runs), look in zip(
-        style.named(populations).items(), style.line_styles(), strict=False
-    ):
+    for (name, runs), look in zip(style.named(populations).items(), cycle(style.LINES)):
         steps, counts = np.unique(runs.steps[runs.succeeded], return_counts=True)
         shares = np.cumsum([0, *counts, 0]) / runs.size
         [legend[name]] = axes.step([0, *steps, runs.steps.max()], shares, where="post", **look)
