@@ -107,7 +107,7 @@ def predicted_against_actual(fits: Any, x: Any, y: Any, h: Any = None, label: st
     predictors, actual = style.predictors(fits), as_table("y", y)
     figure, [row] = style.panels(len(predictors), size=(4, 4), sharex=True, sharey=True)
     for axes, (name, predict), colour in zip(row, predictors.items(), cycle(style.COLOURS)):
-        predicted = predict(x, *(() if h is None else (h,))).reshape(actual.shape)
+        predicted = predict(x, h).reshape(actual.shape)
         axes.scatter(*_thinned(actual.ravel(), predicted.ravel()), s=14, color=colour, alpha=0.6)
         axes.axline((actual.mean(), actual.mean()), slope=1, color="0.5", linewidth=1)
         axes.set_title(f"{name}: MSE {metrics.mse(actual, predicted):.4g}")
@@ -120,8 +120,7 @@ def confusion(fits: Any, x: Any, y: Any, h: Any = None, classes: Any = None) -> 
     predictors = style.predictors(fits)
     figure, [row] = style.panels(len(predictors), size=(4.6, 5))
     for axes, (name, predict) in zip(row, predictors.items(), strict=True):
-        predicted = predict(x, *(() if h is None else (h,)))
-        counts = metrics.confusion(y, predicted, None if classes is None else len(classes))
+        counts = metrics.confusion(y, predict(x, h), None if classes is None else len(classes))
         axes.imshow(counts, cmap="Blues", vmin=0)
         if len(counts) <= 20:
             names = [

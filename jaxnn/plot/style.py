@@ -1,11 +1,13 @@
 """What all the figures share."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import cycle
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#000000", "#F0E442")
@@ -37,11 +39,11 @@ def named(fits: Any) -> dict[str, Any]:
 
 
 def predictors(fits: Any) -> dict[str, Callable[..., np.ndarray]]:
-    def as_function(fit: Any) -> Callable[..., np.ndarray]:
+    def outputs(fit: Any, x: ArrayLike, h: ArrayLike | None = None) -> np.ndarray:
         predict = getattr(fit, "predict", fit)
-        return lambda *inputs: np.asarray(predict(*inputs))
+        return np.asarray(predict(x) if h is None else predict(x, h))
 
-    return {name: as_function(fit) for name, fit in named(fits).items()}
+    return {name: partial(outputs, fit) for name, fit in named(fits).items()}
 
 
 def finish(axes: Any, x_label: str, y_label: str, legend: Mapping[str, Any] | None = None) -> None:
