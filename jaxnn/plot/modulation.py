@@ -40,9 +40,9 @@ def transitions(fits: Any, levels: Sequence[float] = (0, 0.25, 0.5, 0.75, 1)) ->
             image = axes.imshow(
                 outputs, origin="lower", extent=(0, 1, 0, 1), vmin=0, vmax=1, cmap="cividis"
             )
-            axes.set(
-                xticks=[0, 1], yticks=[0, 1], title=f"h = {level:g}" if row[0] is grid[0, 0] else ""
-            )
+            axes.set(xticks=[0, 1], yticks=[0, 1])
+            if row[0] is grid[0, 0]:
+                axes.set_title(f"h = {level:g}")
     figure.supxlabel("first input across, second input up", fontsize=10)
     figure.colorbar(image, ax=grid, label="output", shrink=0.7)
     return figure

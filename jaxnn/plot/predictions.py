@@ -43,22 +43,19 @@ def _surfaces(predictors: Any, x: np.ndarray, y: np.ndarray, labels: Sequence[st
     # Looking along the first surface's level lines shows it as a line.
     rise_up, rise_across = (np.diff(heights[0], axis=axis).mean() for axis in (0, 1))
     level = np.degrees(np.arctan2(rise_up, rise_across)) + 90
-    for axes, title, angles in zip(
-        views, ("From the front", "Edge on"), ((20, level + 65), (0, level)), strict=True
-    ):
+    angles = {"From the front": (20, level + 65), "Edge on": (0, level)}
+    axis_labels = {f"{a}label": style.text(t) for a, t in zip("xyz", labels, strict=True)}
+    mesh = np.meshgrid(across, up)
+    for axes, title in zip(views, angles, strict=True):
         axes.scatter(*_thinned(*x.T, y), s=10, color="0.25")
         for height, look in zip(heights, cycle(style.LINES)):
-            axes.plot_surface(
-                *np.meshgrid(across, up), height, color=look["color"], alpha=0.15, shade=False
-            )
-            axes.plot_wireframe(*np.meshgrid(across, up), height, **{**look, "linewidth": 0.8})
+            axes.plot_surface(*mesh, height, color=look["color"], alpha=0.15, shade=False)
+            axes.plot_wireframe(*mesh, height, **{**look, "linewidth": 0.8})
         axes.set_proj_type("ortho")
-        axes.view_init(*angles)
+        axes.view_init(*angles[title])
         axes.set_box_aspect(None, zoom=0.95)
         axes.locator_params(nbins=4)
-        axes.set(
-            title=title, **{f"{a}label": style.text(t) for a, t in zip("xyz", labels, strict=True)}
-        )
+        axes.set(title=title, **axis_labels)
     views[1].set(xticks=[], yticks=[], xlabel="", ylabel="")  # Edge on, these would overlap.
     patches = [Patch(color=colour) for colour, _ in zip(cycle(style.COLOURS), heights)]
     figure.legend(patches, list(predictors), loc="outside lower center", ncols=4, frameon=False)
@@ -123,9 +120,8 @@ def confusion(fits: Any, x: Any, y: Any, h: Any = None, classes: Any = None) -> 
         counts = metrics.confusion(y, predict(x, h), None if classes is None else len(classes))
         axes.imshow(counts, cmap="Blues", vmin=0)
         if len(counts) <= 20:
-            names = [
-                style.text(each) for each in (range(len(counts)) if classes is None else classes)
-            ]
+            shown = range(len(counts)) if classes is None else classes
+            names = [style.text(each) for each in shown]
             tilt: Any = {"rotation": 40, "ha": "right"} if sum(map(len, names)) > 32 else {}
             axes.set_xticks(range(len(names)), names, **tilt)
             axes.set_yticks(range(len(names)), names)

@@ -121,9 +121,9 @@ def _names(params: Any, inputs: Sequence[str] | None, classes: Any) -> list[str]
     if isinstance(params, Layer):
         n_outputs, n_inputs = np.shape(params.weight)
         inputs = inputs or [f"x{column + 1}" for column in range(n_inputs)]
-        outputs = (
-            [""] if n_outputs == 1 else [f" → {output}" for output in classes or range(n_outputs)]
-        )
+        outputs = [""]
+        if n_outputs != 1:
+            outputs = [f" → {output}" for output in classes or range(n_outputs)]
         return [a + b for b in outputs for a in inputs] + ["intercept" + b for b in outputs]
     return [
         f"{jax.tree_util.keystr(path)}{list(index) or ''}"
