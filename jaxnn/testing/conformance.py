@@ -17,7 +17,7 @@ def check_conformance(subject: Any, **sampling: Any) -> None:
     `sampling` is as for `verify_cost`.
     """
     __tracebackhide__ = True
-    sampler = Sampler.of(subject, **sampling)
+    sampler = Sampler(subject, **sampling)
     with precision("float64"):
         members, data = [sampler.params(), sampler.params()], sampler.data()
         params, plain = members[0], [sampler.evaluate(own, data) for own in members]

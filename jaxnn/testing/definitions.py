@@ -45,7 +45,7 @@ def check_table(
         for number, case in enumerate(cases):
             actual = _evaluate(subject, case)
             expected = np.asarray(case.expected, np.float64)
-            what = Sampler.of(subject).label(f"case {number}")
+            what = Sampler(subject).label(f"case {number}")
             assert_close(actual, as_columns(expected), rtol=rtol, atol=atol, what=what)
     passed("table", subject)
 
@@ -75,7 +75,7 @@ def verify_model(
     `sampling` may set `n_inputs`, `n_outputs` and `seed`.
     """
     __tracebackhide__ = True
-    sampler = Sampler.of(model, **sampling)
+    sampler = Sampler(model, **sampling)
     with precision("float64"):
         for point in range(POINTS):
             params, data = sampler.params(), sampler.data()
@@ -98,7 +98,7 @@ def verify_cost(
     """
     __tracebackhide__ = True
     is_cost = isinstance(cost, Cost)
-    bare = Sampler.of(require.with_fields(cost, l2=0.0) if is_cost else cost, **sampling)
+    bare = Sampler(require.with_fields(cost, l2=0.0) if is_cost else cost, **sampling)
     with precision("float64"):
         actual, expected = [], []
         for rows in range(1, 2 * POINTS):

@@ -20,7 +20,7 @@ def check_derivatives(subject: Any, *, tolerance: float = 1e-6, **sampling: Any)
     any slope between the two one-sided ones passes. `sampling` is as for `verify_cost`.
     """
     __tracebackhide__ = True
-    sampler = Sampler.of(subject, **sampling)
+    sampler = Sampler(subject, **sampling)
     with precision("float64"):
         data = sampler.data()
         zero, unravel = ravel_pytree(jax.tree.map(np.zeros_like, sampler.params()))

@@ -39,32 +39,22 @@ def default_output(cost: Any) -> str:
     return "sigmoid" if isinstance(cost, CrossEntropy) else "linear"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Sampler:
     """Draws float64 parameters and rows for a subject. A cost is tried on a small network."""
 
     subject: Any
-    model: Model
-    n_inputs: int
-    n_outputs: int
-    targets: Targets | None
-    rng: np.random.Generator
+    n_inputs: int = 3
+    n_outputs: int = 2
+    output: str | None = None
+    targets: Targets | None = None
+    seed: int = 0
 
-    @classmethod
-    def of(
-        cls,
-        subject: Any,
-        *,
-        n_inputs: int = 3,
-        n_outputs: int = 2,
-        output: str | None = None,
-        targets: Targets | None = None,
-        seed: int = 0,
-    ) -> "Sampler":
-        model = subject
-        if not is_model(subject):
-            model = MLP(hidden=(3,), activation="tanh", output=output or default_output(subject))
-        return cls(subject, model, n_inputs, n_outputs, targets, np.random.default_rng(seed))
+    def __post_init__(self) -> None:
+        self.model: Model = self.subject
+        if not is_model(self.subject):
+            self.model = MLP((3,), "tanh", self.output or default_output(self.subject))
+        self.rng = np.random.default_rng(self.seed)
 
     def params(self) -> Params:
         """All random, since a model's own start may be zero and hide a mistake."""
