@@ -58,40 +58,41 @@ class Gate:
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
         if hasattr(session.config, "workerinput"):
             return
-        cut_short = (
-            session.shouldfail or session.shouldstop or exitstatus == pytest.ExitCode.INTERRUPTED
-        )
-        if self._filtered or cut_short:
+        interrupted = exitstatus == pytest.ExitCode.INTERRUPTED
+        if self._filtered or interrupted or session.shouldfail or session.shouldstop:
             self._lines = ["skipped: only a whole, unfiltered run can show what is unchecked"]
             return
+        self._failed, self._lines = self._verdict()
+        if self._failed and exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def _verdict(self) -> tuple[bool, list[str]]:
+        """Whether the gate fails, and the lines that say why."""
         try:
             found = discover(self._package)
         except ImportError as error:
-            found, self._lines = {}, [f"cannot import all of {self._package}: {error}"]
+            return True, [f"cannot import all of {self._package}: {error}"]
+        if not found:
+            return True, [f"found no model or cost in {self._package}"]
+        lines = []
         for name, place in found.items():
             if missing := [check for check in REQUIRED if (name, check) not in self._passed]:
-                self._lines.append(f"{os.path.relpath(place)}: {name} lacks: {', '.join(missing)}")
-        if not found and not self._lines:
-            self._lines = [f"found no model or cost in {self._package}"]
-        self._failed = bool(self._lines)
-        if not self._failed:
-            self._lines = [
-                f"passed: all {len(found)} models and costs of {self._package} are checked"
-            ]
-        elif exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
-            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+                lines.append(f"{os.path.relpath(place)}: {name} lacks: {', '.join(missing)}")
+        if lines:
+            return True, lines
+        return False, [f"passed: all {len(found)} models and costs of {self._package} are checked"]
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        terminalreporter.section("jaxnn gate" + " FAILED" * self._failed, red=self._failed)
+        title = "jaxnn gate FAILED" if self._failed else "jaxnn gate"
+        terminalreporter.section(title, red=self._failed)
         for line in self._lines:
             terminalreporter.line(line)
 
 
 def _is_filtered(config: pytest.Config) -> bool:
     """Whether options or paths leave any test out. Naming the whole test folder does not."""
-    if any(config.getoption(name, None) for name in _FILTERS) or any(
-        "::" in a for a in config.args
-    ):
+    names_tests = any("::" in argument for argument in config.args)
+    if names_tests or any(config.getoption(name, None) for name in _FILTERS):
         return True
     given = [(config.invocation_params.dir / argument).resolve() for argument in config.args]
     return not all(any(map(file.is_relative_to, given)) for file in _test_files(config))
@@ -102,14 +103,12 @@ def _test_files(config: pytest.Config) -> Iterator[Path]:
         return any(fnmatch(name, pattern) for pattern in config.getini(setting))
 
     root = config.rootpath
-    for top in [path for pattern in config.getini("testpaths") for path in root.glob(pattern)] or [
-        root
-    ]:
+    tops = [path for pattern in config.getini("testpaths") for path in root.glob(pattern)]
+    for top in tops or [root]:
         for folder, inner, files in os.walk(top):
-            is_environment = "pyvenv.cfg" in files
-            inner[:] = [
-                name for name in inner if not (is_environment or matches(name, "norecursedirs"))
-            ]
-            yield from (
-                Path(folder, name).resolve() for name in files if matches(name, "python_files")
-            )
+            if "pyvenv.cfg" in files:  # A virtual environment.
+                inner.clear()
+            inner[:] = [name for name in inner if not matches(name, "norecursedirs")]
+            for name in files:
+                if matches(name, "python_files"):
+                    yield Path(folder, name).resolve()
