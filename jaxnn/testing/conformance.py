@@ -25,9 +25,8 @@ def check_conformance(subject: Any, **sampling: Any) -> None:
         for dtype in (np.float32, np.float64):
             narrowed = jax.tree.map(lambda leaf, to=dtype: leaf.astype(to), (params, data))
             if (got := sampler.evaluate(*narrowed).dtype) != dtype:
-                raise AssertionError(
-                    sampler.label(f"dtype: {dtype.__name__} went in, {got} came out")
-                )
+                finding = f"dtype: {dtype.__name__} went in, {got} came out"
+                raise AssertionError(sampler.label(finding))
 
         stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *members)
         try:
@@ -44,7 +43,6 @@ def check_conformance(subject: Any, **sampling: Any) -> None:
 
         rows = [alone([row]) for row in range(len(data.x))]
         together = np.concatenate(rows) if is_model(subject) else np.mean(rows)
-        assert_close(
-            alone(slice(None)), together, what=sampler.label("all rows against one by one")
-        )
+        what = sampler.label("all rows against one by one")
+        assert_close(alone(slice(None)), together, what=what)
     passed("conformance", subject)

@@ -62,7 +62,8 @@ def _evaluate(subject: Any, case: Case) -> Any:
     if model is None:
         model = MLP(hidden=(), output=case.output or default_output(subject))
         params = (Layer(array(np.eye(x.shape[1])), array(np.zeros(x.shape[1]))),)
-        subject = require.with_fields(subject, l2=0.0) if isinstance(subject, Cost) else subject
+        if isinstance(subject, Cost):
+            subject = require.with_fields(subject, l2=0.0)
     return subject(params, model, Data(x, as_columns(y), h, weight))
 
 
@@ -79,9 +80,8 @@ def verify_model(
     with precision("float64"):
         for point in range(POINTS):
             params, data = sampler.params(), sampler.data()
-            expected = np.asarray(
-                definition(params, data.x, *(() if data.h is None else (data.h,)))
-            )
+            inputs = (data.x,) if data.h is None else (data.x, data.h)
+            expected = np.asarray(definition(params, *inputs))
             what = sampler.label(f"outputs against the definition at point {point}")
             assert_close(sampler.evaluate(params, data), as_columns(expected), rtol=rtol, what=what)
     passed("verification", model)
@@ -103,12 +103,11 @@ def verify_cost(
         actual, expected = [], []
         for rows in range(1, 2 * POINTS):
             params, data = bare.params(), bare.data(rows)
-            weight = bare.rng.uniform(0.5, 2, rows) if is_cost and rows % 2 else None
-            data = replace(data, weight=weight)
+            if is_cost and rows % 2:
+                data = replace(data, weight=bare.rng.uniform(0.5, 2, rows))
             density = log_density(data.y, np.asarray(bare.outputs(params, data)))
-            expected.append(
-                -np.average(np.reshape(density, (rows, -1)).sum(axis=1), weights=weight)
-            )
+            per_row = np.reshape(density, (rows, -1)).sum(axis=1)
+            expected.append(-np.average(per_row, weights=data.weight))
             actual.append(float(bare.evaluate(params, data)))
             if is_cost:
                 _check_penalty(bare, cost.l2 or 0.7, params, data, rtol)

@@ -49,5 +49,5 @@ def check_derivatives(subject: Any, *, tolerance: float = 1e-6, **sampling: Any)
 
 
 def _slopes(function: Any, at: np.ndarray, step: float) -> np.ndarray:
-    moved = (at + step * (np.arange(len(at)) == index) for index in range(len(at)))
+    moved = (np.where(np.arange(len(at)) == index, at + step, at) for index in range(len(at)))
     return (np.array([float(function(point)) for point in moved]) - float(function(at))) / step

@@ -65,13 +65,14 @@ class Sampler:
         rng, shape = self.rng, (rows, self.n_outputs)
         h = rng.uniform(0, 1, rows) if is_modulated(self.model) else None
         kind = output_kind(self.model, self.n_outputs)
-        y: Any
         if self.targets is not None:
             y = np.asarray(self.targets(rng, shape), np.float64)
         elif kind == "softmax":
             y = np.eye(self.n_outputs)[rng.integers(self.n_outputs, size=rows)]
+        elif kind == "linear":
+            y = rng.normal(size=shape)
         else:
-            y = rng.normal(size=shape) if kind == "linear" else rng.integers(2, size=shape) * 1.0
+            y = rng.integers(2, size=shape).astype(np.float64)
         return Data(rng.normal(size=(rows, self.n_inputs)), y, h)
 
     def outputs(self, params: Params, data: Data) -> jax.Array:
