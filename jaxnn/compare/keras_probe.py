@@ -1,9 +1,10 @@
 """Reads and steps a user's compiled Keras model in jaxnn's terms, and then puts it back."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from typing import Any, NamedTuple, Self
+from unittest.mock import patch
 
 import jax
 import numpy as np
@@ -44,9 +45,10 @@ class KerasProbe:
                 undo.callback(variable.assign, variable.numpy())
             # The user's optimizer and compiled metrics sit out, so they are not even built.
             stand_ins = {"optimizer": self.fresh_optimizer(), "_compile_metrics": None}
-            undo.enter_context(_attributes(model, train_function=None, **stand_ins))
+            # Attributes set through `vars` go behind the back of Keras's tracking.
+            undo.enter_context(patch.dict(vars(model), stand_ins, train_function=None))
             if model._compile_loss is not None:  # It adapts to the first targets that it sees.
-                undo.enter_context(_attributes(model._compile_loss))
+                undo.enter_context(patch.dict(vars(model._compile_loss)))
             self._undo = undo.pop_all()
         return self
 
@@ -56,7 +58,7 @@ class KerasProbe:
     def fresh_optimizer(self, **changes: Any) -> Any:
         """The user's optimizer as it was before any training, but for `changes` to its settings."""
         own = self.optimizer
-        with _attributes(own, _learning_rate=None):  # A user's schedule need not have a config.
+        with patch.dict(vars(own), _learning_rate=None):  # A user's schedule may have no config.
             config = own.get_config()
         if "learning_rate" in config:
             config["learning_rate"] = changes.pop("learning_rate", self.learning_rate)
@@ -173,15 +175,3 @@ class KerasProbe:
     def _as_params(self, tensors: Any) -> Params:
         leaves = [tensor.numpy().T for tensor in tensors] + self._unused
         return jax.tree.unflatten(jax.tree.structure(self._like), leaves)
-
-
-@contextmanager
-def _attributes(owner: Any, **stand_ins: Any) -> Iterator[None]:
-    """Sets attributes behind the back of Keras's tracking, and then restores them all."""
-    before = dict(vars(owner))
-    vars(owner).update(stand_ins)
-    try:
-        yield
-    finally:
-        vars(owner).clear()
-        vars(owner).update(before)
