@@ -12,6 +12,7 @@ import numpy as np
 from jaxnn.compare.keras_models import import_keras
 from jaxnn.data import Data
 from jaxnn.models import Params
+from jaxnn.shapes import Matrix, PerRow
 
 
 class Term(NamedTuple):
@@ -30,8 +31,10 @@ class KerasProbe:
         if getattr(keras_model, "optimizer", None) is None or not keras_model.built:
             raise ValueError("keras_model must be built, and compiled with a loss and an optimizer")
         self.model, self.optimizer = keras_model, keras_model.optimizer
-        self._like, self._unused = like, [] if has_bias else [np.zeros(like.bias.shape)]
-        wanted = [leaf.shape[::-1] for leaf in jax.tree.leaves(like)][: None if has_bias else 1]
+        self._like, self._unused = like, []
+        wanted = [leaf.shape[::-1] for leaf in jax.tree.leaves(like)]
+        if not has_bias:
+            wanted, self._unused = wanted[:1], [np.zeros(like.bias.shape)]
         if (given := [tuple(v.shape) for v in keras_model.trainable_weights]) != wanted:
             raise ValueError(f"keras_model's trainable weights must be {wanted}, got {given}")
         self.dtype = keras_model.trainable_weights[0].dtype
@@ -84,9 +87,8 @@ class KerasProbe:
 
     @params.setter
     def params(self, params: Params) -> None:
-        for variable, leaf in zip(
-            self.model.trainable_weights, jax.tree.leaves(params), strict=False
-        ):
+        leaves = jax.tree.leaves(params)
+        for variable, leaf in zip(self.model.trainable_weights, leaves, strict=False):
             variable.assign(np.asarray(leaf, self.dtype).T)
 
     @property
@@ -113,8 +115,7 @@ class KerasProbe:
 
     def step(self, batch: Data) -> None:
         """One step of the model's own training."""
-        y = self._targets(batch, self._takes_labels(batch))
-        self.model.train_on_batch(self._inputs(batch), y, self._weight(batch))
+        self.model.train_on_batch(*self._arrays(batch, self._takes_labels(batch)))
 
     def step_with(self, optimizer: Any, batch: Data) -> None:
         """One step of another optimizer. Nothing is compiled, so its settings may keep changing."""
@@ -138,8 +139,7 @@ class KerasProbe:
     def _cost(self, batch: Data, as_labels: bool) -> Any:
         import tensorflow as tf
 
-        arrays = self._inputs(batch), self._targets(batch, as_labels), self._weight(batch)
-        x, y, weight = jax.tree.map(tf.constant, arrays)
+        x, y, weight = jax.tree.map(tf.constant, self._arrays(batch, as_labels))
         return self.model.compute_loss(x, y, self._forward(x), weight)
 
     def _forward(self, x: Any) -> Any:
@@ -161,16 +161,15 @@ class KerasProbe:
         x = batch.x.astype(self.dtype)
         return x if batch.h is None else (x, batch.h[:, None].astype(self.dtype))
 
-    def _targets(self, batch: Data, as_labels: bool) -> np.ndarray:
+    def _arrays(self, batch: Data, as_labels: bool) -> tuple[Any, Matrix | PerRow, PerRow | None]:
+        """Inputs, targets and row weights, as Keras takes them."""
         y = batch.y
         if as_labels:
             y = y.argmax(axis=1) if y.shape[1] > 1 else y[:, 0]
         elif y.shape[1] != self._n_outputs:
             y = y == np.arange(self._n_outputs)
-        return y.astype(self.dtype)
-
-    def _weight(self, batch: Data) -> np.ndarray | None:
-        return None if batch.weight is None else batch.weight.astype(self.dtype)
+        weight = None if batch.weight is None else batch.weight.astype(self.dtype)
+        return self._inputs(batch), y.astype(self.dtype), weight
 
     def _as_params(self, tensors: Any) -> Params:
         leaves = [tensor.numpy().T for tensor in tensors] + self._unused
