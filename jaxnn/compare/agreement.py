@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxnn.models import Layer, Linear, Model, outputs_of
+from jaxnn.shapes import Matrix
 
 Layers = Sequence[Layer]
 
@@ -55,10 +57,15 @@ def require_agreement(
     if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(layers)):
         raise ValueError("the weights hold NaN or infinity, so no conversion can be checked")
     trial = _Trial(model, method, other)
-    trial.run(layers, other.outputs, "a test row")
-    if (outputs_with := other.outputs_with) is not None:
+    finding = trial.difference(layers, other.outputs, "a test row")
+    if not finding and other.outputs_with is not None:
         moderate = [_moderate(layer) for layer in layers]
-        trial.run(moderate, lambda x: outputs_with(moderate, x), "a test row with test weights")
+        outputs = partial(other.outputs_with, moderate)
+        finding = trial.difference(moderate, outputs, "a test row with test weights")
+    if finding:
+        raise ValueError(
+            f"the conversion does not agree with {other.name}: {finding}. {other.advice}"
+        )
 
 
 @dataclass(frozen=True)
@@ -67,27 +74,23 @@ class _Trial:
     method: str
     other: Counterpart
 
-    def run(self, layers: Layers, outputs: Callable[[np.ndarray], ArrayLike], where: str) -> None:
+    def difference(self, layers: Layers, outputs: Callable[[Matrix], ArrayLike], where: str) -> str:
+        """How `outputs` differs from the model's; empty if by no more than rounding."""
         layers = [Layer(*(np.asarray(leaf, np.float64) for leaf in layer)) for layer in layers]
         x = self._telling(_rows_for(layers[0]), layers)
         if not len(x):
-            return
+            return ""
         ours = self._outputs(layers, x)
         with np.errstate(all="ignore"):
             theirs = np.asarray(outputs(x)).astype(np.float64)
         if theirs.shape[:1] != ours.shape[:1] or theirs.size != ours.size:
-            raise self._refusal(f"its outputs have shape {theirs.shape}, and jaxnn's {ours.shape}")
+            return f"its outputs have shape {theirs.shape}, and jaxnn's {ours.shape}"
         theirs = theirs.reshape(ours.shape)
         agrees = np.abs(theirs - ours) <= self._rounding(layers, x, ours)
-        if not agrees.all():
-            at = np.unravel_index(agrees.argmin(), ours.shape)
-            raise self._refusal(f"on {where} it gives {theirs[at]:.7g}, and jaxnn {ours[at]:.7g}")
-
-    def _refusal(self, finding: str) -> ValueError:
-        other = self.other
-        return ValueError(
-            f"the conversion does not agree with {other.name}: {finding}. {other.advice}"
-        )
+        if agrees.all():
+            return ""
+        at = np.unravel_index(agrees.argmin(), ours.shape)
+        return f"on {where} it gives {theirs[at]:.7g}, and jaxnn {ours[at]:.7g}"
 
     def _outputs(self, layers: Layers, x: np.ndarray) -> np.ndarray:
         params = layers[0] if isinstance(self.model, Linear) else tuple(layers)
@@ -141,9 +144,8 @@ def _rows_for(first: Layer) -> np.ndarray:
     centre = np.linalg.lstsq(weight * unit, -bias)[0]
     repeats = np.clip(_MOST_VALUES // (len(_SPREADS) * n_inputs), 1, _ROWS_PER_SPREAD)
     spreads = np.repeat(_SPREADS, repeats)[:, None] / np.sqrt(n_inputs)
-    return unit * (
-        centre + spreads * np.random.default_rng(0).normal(size=(len(spreads), n_inputs))
-    )
+    draws = np.random.default_rng(0).normal(size=(len(spreads), n_inputs))
+    return unit * (centre + spreads * draws)
 
 
 def _moderate(layer: Layer) -> Layer:
