@@ -82,9 +82,8 @@ def from_keras(keras_model: Any) -> tuple[MLP, Params]:
     if len(set(hidden)) > 1 or "softmax" in hidden:
         raise ValueError(f"the hidden layers must share one activation, not softmax; got {hidden}")
     output = "linear" if last == "identity" else last
-    if output not in ("linear", "sigmoid", "softmax") or (
-        output == "softmax" and len(layers[-1].bias) == 1
-    ):
+    is_softmax = output == "softmax" and len(layers[-1].bias) != 1
+    if output not in ("linear", "sigmoid") and not is_softmax:
         raise ValueError(
             f"the output must be linear, sigmoid or a softmax of 2 or more, got {last!r}"
         )
@@ -104,18 +103,13 @@ def from_keras(keras_model: Any) -> tuple[MLP, Params]:
         input_dtype,
     )
     require_agreement(model, layers, source)
-    if _predicts_its_own_way(keras_model):
+    own, plain = type(keras_model), keras.Model
+    if own.predict is not plain.predict or own.predict_step is not plain.predict_step:
         advice = "It overrides predict or predict_step."
         predict = keras_in_float64()(partial(keras_model.predict, verbose=0))
-        require_agreement(
-            model, layers, replace(source, advice=advice, outputs=predict, outputs_with=None)
-        )
+        source = replace(source, advice=advice, outputs=predict, outputs_with=None)
+        require_agreement(model, layers, source)
     return model, tuple(layers)
-
-
-def _predicts_its_own_way(keras_model: Any) -> bool:
-    plain, own = import_keras().Model, type(keras_model)
-    return own.predict is not plain.predict or own.predict_step is not plain.predict_step
 
 
 def _outputs(keras_model: Any, x: np.ndarray, stand_ins: Any = ()) -> np.ndarray:
@@ -131,21 +125,16 @@ def _outputs(keras_model: Any, x: np.ndarray, stand_ins: Any = ()) -> np.ndarray
 def _outputs_with(
     keras_model: Any, dense_layers: list[Any], layers: Layers, x: np.ndarray
 ) -> np.ndarray:
-    stand_ins = [
-        pair
-        for dense, layer in zip(dense_layers, layers, strict=True)
-        for pair in zip(dense.weights, (layer.weight.T, layer.bias), strict=False)
-    ]
+    stand_ins: list[tuple[Any, np.ndarray]] = []
+    for dense, layer in zip(dense_layers, layers, strict=True):
+        stand_ins += zip(dense.weights, (layer.weight.T, layer.bias), strict=False)
     return _outputs(keras_model, x, stand_ins)
 
 
 def _chain(keras_model: Any) -> list[Any]:
     """The layers after the input, if each feeds only the next."""
-    if (
-        len(keras_model.inputs) != 1
-        or len(keras_model.inputs[0].shape) != 2
-        or len(keras_model.outputs) != 1
-    ):
+    inputs = keras_model.inputs
+    if len(inputs) != 1 or len(inputs[0].shape) != 2 or len(keras_model.outputs) != 1:
         names = ", ".join(sorted({type(layer).__name__ for layer in keras_model.layers}))
         raise ValueError(
             f"keras_model must map one flat input to one output; its layers are {names}"
@@ -173,11 +162,9 @@ def _activation_of(layer: Any, kind: str | None) -> Any:
         raise ValueError(f"layer {layer.name!r} has the unsupported activation {name!r}")
     if kind == "Dropout":  # It does nothing in prediction.
         return "identity"
-    if kind == "LeakyReLU":
-        return leaky_relu(layer.negative_slope)
     if kind == "Softmax" and layer.axis in (-1, 1):
         return "softmax"
-    if kind == "ReLU" and layer.max_value is None and not layer.threshold:
+    if kind == "LeakyReLU" or (kind == "ReLU" and layer.max_value is None and not layer.threshold):
         return leaky_relu(layer.negative_slope)
     detail = " with these settings" if kind in ("ReLU", "Softmax") else ""
     raise ValueError(
@@ -230,9 +217,8 @@ def _sequential(model: Linear | MLP, layers: Layers, logits: bool) -> Any:
         else:
             activation = "linear" if logits else output
             factor = 1 if output == "linear" else gain
-        stack.append(
-            keras.layers.Dense(len(layer.bias), activation, use_bias, "zeros", dtype=dtype)
-        )
+        units = len(layer.bias)
+        stack.append(keras.layers.Dense(units, activation, use_bias, "zeros", dtype=dtype))
         weights.append(factor * layer.weight.T)
         if use_bias:
             weights.append(factor * layer.bias)
