@@ -22,22 +22,27 @@ class Job:
     test: Data
     inputs: tuple[str, ...]
     classes: tuple[str, ...] | None
-    y_mean: float = 0.0
-    y_spread: float = 1.0
+    y_mean: float
+    y_spread: float
 
 
 def jobs_for(name: str, train: Data, test: Data, inputs: Any, classes: Any) -> tuple[Job, ...]:
     """The regression and the network that suit a table."""
-    mean, spread = (
-        train.x.mean(axis=0),
-        np.where(np.ptp(train.x, axis=0) > 0, train.x.std(axis=0), np.inf),
-    )
-    y_mean, y_spread = (0.0, 1.0) if classes else (train.y.mean(), train.y.std() or 1.0)
+    mean = train.x.mean(axis=0)
+    spread = np.where(np.ptp(train.x, axis=0) > 0, train.x.std(axis=0), np.inf)
+    linear: Model
+    if classes:
+        kind, linear = "Logistic", LogisticRegression()
+        y_mean, y_spread = 0.0, 1.0
+    else:
+        kind, linear = "Linear", LinearRegression()
+        y_mean, y_spread = train.y.mean(), train.y.std() or 1.0
     train, test = (Data((d.x - mean) / spread, (d.y - y_mean) / y_spread) for d in (train, test))
-    kind, linear = ("Logistic", LogisticRegression()) if classes else ("Linear", LinearRegression())
+    network = MLP((16,), "tanh", output_for(classes))
     shared = (train, test, tuple(inputs), classes, y_mean, y_spread)
-    return Job(f"{kind} regression on {name}", linear, *shared), Job(
-        f"MLP on {name}", MLP((16,), "tanh", output_for(classes)), *shared
+    return (
+        Job(f"{kind} regression on {name}", linear, *shared),
+        Job(f"MLP on {name}", network, *shared),
     )
 
 

@@ -23,6 +23,7 @@ from jaxnn.compare.keras_models import from_keras, import_keras, keras_in_float6
 from jaxnn.compare.sklearn_models import from_sklearn
 from jaxnn.costs import default_cost
 from jaxnn.models import Layer, Linear, LinearRegression, LogisticRegression, Params, output_kind
+from jaxnn.shapes import Matrix
 from jaxnn.testing.differences import worst_difference
 from jaxnn.training.fit import fit
 from jaxnn.training.recipe.optimizer import Optimizer
@@ -33,10 +34,8 @@ LIBRARIES = ("jaxnn", "Keras", "scikit-learn")
 L2 = 1.0
 TOLERANCE = 1e-5
 """The largest parameter difference that counts as agreement, on standardised columns."""
-_NETWORK_STEPS, _MOMENTUM = (
-    300,
-    0.875,
-)  # Keras rounds momentum to float32, which holds this exactly.
+_NETWORK_STEPS = 300
+_MOMENTUM = 0.875  # Keras rounds momentum to float32, which holds this exactly.
 _KERAS_MOST_ROUNDS = 200
 
 
@@ -62,9 +61,9 @@ def why_no_keras() -> str:
         backend = import_keras().backend.backend()
     except ImportError as error:
         return str(error)
-    return (
-        "" if backend == "tensorflow" else f"Its backend is {backend}: set KERAS_BACKEND=tensorflow"
-    )
+    if backend != "tensorflow":
+        return f"Its backend is {backend}: set KERAS_BACKEND=tensorflow"
+    return ""
 
 
 def figures(job: Job, ours: Fit, entries: dict[str, Entry]) -> dict[str, Figure]:
@@ -73,9 +72,8 @@ def figures(job: Job, ours: Fit, entries: dict[str, Entry]) -> dict[str, Figure]
     if job.classes:
         scored = plot.confusion(predictors, job.test.x, job.test.y, classes=job.classes)
     else:
-        scored = plot.predicted_against_actual(
-            predictors, job.test.x, job.test.y * job.y_spread + job.y_mean
-        )
+        actual = job.test.y * job.y_spread + job.y_mean
+        scored = plot.predicted_against_actual(predictors, job.test.x, actual)
     return {
         "predictions": scored,
         "parameters": plot.parameters(params, job.inputs, job.classes),
@@ -94,23 +92,15 @@ def run(job: Job, with_keras: bool) -> tuple[Fit, dict[str, Entry]]:
     if recipe is not None:
         start = fit(job.model, job.train, cost, replace(recipe, steps=0)).params
 
-    def entry(params: Params, predict: Any, first: float, later: float) -> Entry:
+    def entry(params: Params, predict: Callable[[Matrix], Matrix], *seconds: float) -> Entry:
         params = _centred(jax.tree.unflatten(jax.tree.structure(start), jax.tree.leaves(params)))
-        difference = worst_difference(params, _centred(ours.params)).size
+        gap = worst_difference(params, _centred(ours.params)).size
         outputs, y = predict(job.test.x), job.test.y
-        score = (
-            metrics.accuracy(y, outputs)
-            if job.classes
-            else 1 - metrics.mse(y, outputs) / (y.var() or np.nan)
-        )
-        return Entry(
-            params,
-            lambda x: predict(x) * job.y_spread + job.y_mean,
-            score,
-            difference,
-            first,
-            later,
-        )
+        if job.classes:
+            score = metrics.accuracy(y, outputs)
+        else:
+            score = 1 - metrics.mse(y, outputs) / (y.var() or np.nan)
+        return Entry(params, lambda x: predict(x) * job.y_spread + job.y_mean, score, gap, *seconds)
 
     entries = {"jaxnn": entry(ours.params, ours.predict, *times)}
     if with_keras:
@@ -158,9 +148,8 @@ def _sklearn_fitter(job: Job, start: Params) -> Callable[[], Any]:
         return lambda: linear_model.Ridge(alpha=L2).fit(x, y)
     if isinstance(job.model, LogisticRegression):
         solver = "newton-cholesky" if start.weight.size < 1000 else "newton-cg"
-        return lambda: linear_model.LogisticRegression(solver=solver, tol=1e-10, max_iter=1000).fit(
-            x, y
-        )
+        settings = {"solver": solver, "tol": 1e-10, "max_iter": 1000}
+        return lambda: linear_model.LogisticRegression(**settings).fit(x, y)
     kind = neural_network.MLPClassifier if job.classes else neural_network.MLPRegressor
     network = kind(
         hidden_layer_sizes=(16,),
@@ -206,7 +195,8 @@ def _keras_fitter(job: Job, start: Params) -> Callable[[], Any]:
     optimizer = keras.optimizers.SGD(_network_rate(job), _MOMENTUM)
     if is_regression:  # Nesterov's method, with the settings that its theory gives.
         least, most = _curvatures(job)
-        least, most = (least / 100, most / 2) if job.classes else (least, most)
+        if job.classes:
+            least, most = least / 100, most / 2
         root = np.sqrt((most + L2 / n_rows) / (least + L2 / n_rows))
         rate = float(1 / (most + L2 / n_rows))
         optimizer = keras.optimizers.SGD(rate, float((root - 1) / (root + 1)), nesterov=True)
