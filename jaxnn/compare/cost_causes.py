@@ -35,9 +35,6 @@ def explain_cost(
         return ""
     loss = _plus(cost, -1, penalty)
 
-    def closes(factor: float, assumed_penalty: Term) -> bool:
-        return _agree(_plus(assumed_penalty, factor, loss), keras_cost, tolerance)
-
     certain = _measured_factors(keras, problem, batch, keras_penalty, tolerance)
     possible = _possible_factors(problem)
     for count in range(len(possible) + 1):
@@ -48,9 +45,9 @@ def explain_cost(
             if abs(size - 1) > tolerance:
                 reasons = "; and ".join(factor.reason for factor in factors)
                 hints.append(f"Keras's loss is {size:.4g} times jaxnn's: {reasons}.")
-            if closes(size, penalty):
+            if _agree(_plus(penalty, size, loss), keras_cost, tolerance):
                 return " ".join(hints)
-            if closes(size, keras_penalty):
+            if _agree(_plus(keras_penalty, size, loss), keras_cost, tolerance):
                 return " ".join([*hints, _explain_penalty(penalty, keras_penalty, tolerance)])
     return ""
 
@@ -64,9 +61,8 @@ def _measured_factors(
     def doubles_on(other: Data) -> bool:
         doubled = keras.penalty(other).value + 2 * (cost - penalty.value)
         found = keras.cost(other).value
-        return (
-            abs(found - doubled) < abs(found - cost) and relative_gap(found, doubled) <= tolerance
-        )
+        is_nearer = abs(found - doubled) < abs(found - cost)
+        return is_nearer and relative_gap(found, doubled) <= tolerance
 
     rows, factors = len(batch.x), []
     if doubles_on(batch.take(np.tile(np.arange(rows), 2))):

@@ -64,9 +64,8 @@ class Replay:
         floor = step_floor(start, keras.dtype, self.tolerance)
         for step in range(max(self.ours) + 1):
             if "epsilon" in changes:
-                optimizer.epsilon = changes["epsilon"] * math.sqrt(
-                    1 - optimizer.beta_2 ** (step + 1)
-                )
+                correction = math.sqrt(1 - optimizer.beta_2 ** (step + 1))
+                optimizer.epsilon = changes["epsilon"] * correction
             keras.step_with(optimizer, self.batch_of(step))
             if step in self.ours:
                 # Against the distance moved: beside the weights, any small steps look alike.
@@ -130,7 +129,8 @@ def _epsilons(theirs: Any, ours: Mapping[str, Any]) -> Iterator[_Correction]:
         f"step Keras's {theirs.epsilon:g} acts like {acts_like:.3g} in Optax. "
         "Make both tiny to compare the rest."
     )
-    for epsilon in [ours["eps"]] if "eps" in ours else [_OPTAX_EPSILON, theirs.epsilon]:
+    candidates = [ours["eps"]] if "eps" in ours else [_OPTAX_EPSILON, theirs.epsilon]
+    for epsilon in candidates:
         yield _Correction("epsilon", epsilon, cause)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -46,6 +46,9 @@ class Stage:
     @property
     def agrees(self) -> bool:
         return self.gap <= self.tolerance
+
+
+_Finding = tuple[Stage, Callable[[], str] | None]  # With a way to look for its cause.
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,14 +137,9 @@ def compare_steps(
         return StepReport(_with_first_cause([*findings, *later]), gaps)
 
 
-class _Finding(NamedTuple):
-    stage: Stage
-    explain: Callable[[], str] | None = None
-
-
 def _with_first_cause(findings: list[_Finding]) -> tuple[Stage, ...]:
     """Later stages inherit the first difference, so any cause named for them would be wrong."""
-    stages = [finding.stage for finding in findings]
+    stages = [stage for stage, _ in findings]
     for at, (stage, explain) in enumerate(findings):
         if not stage.agrees:
             stages[at] = replace(stage, hint=explain() if explain else "")
@@ -162,9 +160,8 @@ def _before_stepping(problem: Problem, keras: KerasProbe, tolerance: float) -> l
         params = jax.tree.map(lambda leaf: jax.numpy.asarray(leaf, problem.dtype), problem.init)
         method = "logits" if keras.gives_logits and hasattr(model, "logits") else "apply"
         outputs = outputs_of(model, params, batch.x, batch.h, method)
-        (value, _), gradient = jax.value_and_grad(objective.on_batch, has_aux=True)(
-            params, batch, size
-        )
+        with_gradient = jax.value_and_grad(objective.on_batch, has_aux=True)
+        (value, _), gradient = with_gradient(params, batch, size)
         cost = Term(*jax.device_get((value, gradient)))
         penalty = Term(*jax.device_get(jax.value_and_grad(objective.penalty)(params)))
     rows = _batch(problem, 0)
@@ -175,30 +172,25 @@ def _before_stepping(problem: Problem, keras: KerasProbe, tolerance: float) -> l
         return explain_cost(cost, penalty, keras, problem, rows, tolerance)
 
     return [
-        _Finding(_stage("outputs", outputs, keras.outputs(rows), tolerance)),
-        _Finding(_stage("cost", cost.value, keras_cost.value, tolerance), explain),
-        _Finding(_stage("gradient", cost.gradient, keras_cost.gradient, tolerance), explain),
+        (_stage("outputs", outputs, keras.outputs(rows), tolerance), None),
+        (_stage("cost", cost.value, keras_cost.value, tolerance), explain),
+        (_stage("gradient", cost.gradient, keras_cost.gradient, tolerance), explain),
     ]
 
 
 def _stepping(
     problem: Problem, keras: KerasProbe, tolerance: float
 ) -> tuple[list[_Finding], np.ndarray]:
-    start = problem.init
-    ours = fit(
-        problem.model,
-        problem.rows.data,
-        problem.cost,
-        replace(problem.recipe, steps=0, epochs=None),
-        init=start,
-    )
+    start, data = problem.init, problem.rows.data
+    no_steps = replace(problem.recipe, steps=0, epochs=None)
+    ours = fit(problem.model, data, problem.cost, no_steps, init=start)
     trajectory: list[Stage] = []
     kept: dict[int, Params] = {}
     has_parted = False
     for step in range(problem.total_steps):
         keras.step(_batch(problem, step))
         try:
-            ours = resume(ours, problem.rows.data, steps=1, progress=False)
+            ours = resume(ours, data, steps=1, progress=False)
         except Diverged as error:
             ours = error.fit
         if step == 0:
@@ -214,7 +206,7 @@ def _stepping(
     update = _stage("one update", *updates, tolerance, step_floor(start, keras.dtype, tolerance))
     replay = Replay(keras, partial(_batch, problem), start, kept, tolerance)
     explain = partial(explain_steps, replay, problem.recipe.optimizer, best_ratio(*updates))
-    return [_Finding(update, explain), _Finding(trajectory[gaps.argmax()], explain)], gaps
+    return [(update, explain), (trajectory[gaps.argmax()], explain)], gaps
 
 
 def _stage(name: str, ours: Any, theirs: Any, tolerance: float, floor: float = 0) -> Stage:
