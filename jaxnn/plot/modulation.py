@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 from itertools import cycle
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
+from numpy.typing import ArrayLike
 
 from jaxnn.data import as_table
 from jaxnn.datasets import BOOLEAN_FUNCTIONS
 from jaxnn.plot import style
 
 
-def output_against_h(fits: Any, x: Any) -> Figure:
+def output_against_h(fits: object, x: ArrayLike) -> Figure:
     """A panel per fit: its first output for each row of `x`, as `h` goes from 0 to 1."""
     predictors, x, levels = style.predictors(fits), as_table("x", x), np.linspace(0, 1, 101)
     figure, [row] = style.panels(len(predictors), size=(3.8, 3.6), sharey=True)
@@ -29,7 +29,7 @@ def output_against_h(fits: Any, x: Any) -> Figure:
     return figure
 
 
-def transitions(fits: Any, levels: Sequence[float] = (0, 0.25, 0.5, 0.75, 1)) -> Figure:
+def transitions(fits: object, levels: Sequence[float] = (0, 0.25, 0.5, 0.75, 1)) -> Figure:
     """A row per fit of two inputs: its output over the unit square at each level of `h`."""
     predictors, side = style.predictors(fits), np.linspace(0, 1, 64)
     figure, grid = style.panels(len(levels), len(predictors), (2.1, 2.0), sharex=True, sharey=True)
@@ -48,7 +48,7 @@ def transitions(fits: Any, levels: Sequence[float] = (0, 0.25, 0.5, 0.75, 1)) ->
     return figure
 
 
-def boolean_map(shares: Any, title: str = "") -> Figure:
+def boolean_map(shares: ArrayLike, title: str = "") -> Figure:
     """A heat map of `(16, 16)` success rates, with the function at h = 0 down the side."""
     shares = np.asarray(shares)
     if shares.shape != (16, 16):

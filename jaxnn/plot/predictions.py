@@ -2,28 +2,31 @@
 
 from collections.abc import Sequence
 from itertools import cycle
-from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from numpy.typing import ArrayLike
 
 from jaxnn import metrics
 from jaxnn.data import as_table
 from jaxnn.plot import style
+from jaxnn.shapes import Matrix, PerRow
 
 _MOST_POINTS = 5000
+_Classes = Sequence[object] | np.ndarray | None  # Their names, by class number.
 
 
-def fitted(fits: Any, x: Any, y: Any, labels: Sequence[str] | None = None) -> Figure:
+def fitted(fits: object, x: ArrayLike, y: ArrayLike, labels: Sequence[str] | None = None) -> Figure:
     """Fitted lines over one input, or surfaces over two, seen from the front and edge on.
 
     `labels` names the inputs and then the target.
     """
     x, y = as_table("x", x), as_table("y", y)[:, 0]
     if x.shape[1] == 2:
-        return _surfaces(style.predictors(fits), x, y, labels or ("x1", "x2", "y"))
+        return _surfaces(fits, x, y, labels or ("x1", "x2", "y"))
     if x.shape[1] != 1:
         raise ValueError(f"x must have one or two columns to be drawn, got {x.shape[1]}")
     figure, [[axes]] = style.panels()
@@ -36,7 +39,8 @@ def fitted(fits: Any, x: Any, y: Any, labels: Sequence[str] | None = None) -> Fi
     return figure
 
 
-def _surfaces(predictors: Any, x: np.ndarray, y: np.ndarray, labels: Sequence[str]) -> Figure:
+def _surfaces(fits: object, x: Matrix, y: PerRow, labels: Sequence[str]) -> Figure:
+    predictors = style.predictors(fits)
     figure, [views] = style.panels(2, size=(4.8, 4.2), subplot_kw={"projection": "3d"})
     across, up = style.span(x[:, 0], 13), style.span(x[:, 1], 13)
     heights = [style.on_grid(predict, across, up)[..., 0] for predict in predictors.values()]
@@ -63,14 +67,18 @@ def _surfaces(predictors: Any, x: np.ndarray, y: np.ndarray, labels: Sequence[st
 
 
 def decision_boundaries(
-    fits: Any, x: Any, y: Any, labels: Sequence[str] = ("x1", "x2"), classes: Any = None
+    fits: object,
+    x: ArrayLike,
+    y: ArrayLike,
+    labels: Sequence[str] = ("x1", "x2"),
+    classes: _Classes = None,
 ) -> Figure:
     """Where each fit's predicted class changes, over the rows of a table with two inputs."""
     x, y = as_table("x", x), metrics.labels(y)
     if x.shape[1] != 2:
         raise ValueError(f"x must have two columns to be drawn, got {x.shape[1]}")
     figure, [[axes]] = style.panels(size=(6.4, 5))
-    legend: dict[str, Any] = {}
+    legend: dict[str, Artist] = {}
     for label, marker, shade in zip(np.unique(y), cycle("o^sDv"), cycle(("white", "0.25", "0.7"))):
         name = style.text(f"class {label}" if classes is None else classes[label])
         points = _thinned(*x[y == label].T)
@@ -86,7 +94,7 @@ def decision_boundaries(
     return figure
 
 
-def _leads(outputs: np.ndarray) -> list[Any]:
+def _leads(outputs: np.ndarray) -> Sequence[Matrix]:
     """Fields that cross zero on the boundaries, each boundary once so that its dashes show."""
     if outputs.shape[-1] == 1 and outputs.max() <= 1:
         return [outputs[..., 0] - 0.5]
@@ -99,7 +107,9 @@ def _leads(outputs: np.ndarray) -> list[Any]:
     return leads
 
 
-def predicted_against_actual(fits: Any, x: Any, y: Any, h: Any = None, label: str = "y") -> Figure:
+def predicted_against_actual(
+    fits: object, x: ArrayLike, y: ArrayLike, h: ArrayLike | None = None, label: str = "y"
+) -> Figure:
     """A panel per fit. A perfect one lies on the diagonal."""
     predictors, actual = style.predictors(fits), as_table("y", y)
     figure, [row] = style.panels(len(predictors), size=(4, 4), sharex=True, sharey=True)
@@ -112,7 +122,13 @@ def predicted_against_actual(fits: Any, x: Any, y: Any, h: Any = None, label: st
     return figure
 
 
-def confusion(fits: Any, x: Any, y: Any, h: Any = None, classes: Any = None) -> Figure:
+def confusion(
+    fits: object,
+    x: ArrayLike,
+    y: ArrayLike,
+    h: ArrayLike | None = None,
+    classes: _Classes = None,
+) -> Figure:
     """A confusion matrix per fit, with actual classes down and predicted ones across."""
     predictors = style.predictors(fits)
     figure, [row] = style.panels(len(predictors), size=(4.6, 5))
@@ -122,7 +138,7 @@ def confusion(fits: Any, x: Any, y: Any, h: Any = None, classes: Any = None) -> 
         if len(counts) <= 20:
             shown = range(len(counts)) if classes is None else classes
             names = [style.text(each) for each in shown]
-            tilt: Any = {"rotation": 40, "ha": "right"} if sum(map(len, names)) > 32 else {}
+            tilt = {"rotation": 40, "ha": "right"} if sum(map(len, names)) > 32 else {}
             axes.set_xticks(range(len(names)), names, **tilt)
             axes.set_yticks(range(len(names)), names)
             style.label_cells(axes, counts, counts > counts.max() / 2, min(100 / len(counts), 12))
@@ -131,6 +147,6 @@ def confusion(fits: Any, x: Any, y: Any, h: Any = None, classes: Any = None) -> 
     return figure
 
 
-def _thinned(*columns: np.ndarray) -> list[np.ndarray]:
+def _thinned(*columns: PerRow) -> list[PerRow]:
     """Evenly spaced rows, no more than a figure can show."""
     return [column[:: -(-len(column) // _MOST_POINTS) or 1] for column in columns]

@@ -6,8 +6,14 @@ from itertools import cycle
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
+
+from jaxnn.shapes import Matrix, PerRow
+
+Predictor = Callable[..., Matrix | PerRow]  # Of `x`, and of `h` if there is one.
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#000000", "#F0E442")
@@ -19,53 +25,57 @@ LINES: list[dict[str, Any]] = [
 ]
 
 
-def panels(columns: int = 1, rows: int = 1, size: Any = (6.4, 4.2), **options: Any) -> Any:
+def panels(
+    columns: int = 1, rows: int = 1, size: tuple[float, float] = (6.4, 4.2), **options: Any
+) -> Any:
     """A figure and its axes `(rows, columns)`. `size` is one panel's, in inches."""
     figure = Figure(figsize=(size[0] * columns, size[1] * rows), dpi=120, layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False, **options)
 
 
-def text(label: Any) -> str:
+def text(label: object) -> str:
     """A user's label as literal text: Matplotlib would read `$a$` as mathematics."""
     label = "".join(c if c.isprintable() else " " for c in str(label))
     return (label if len(label) <= 60 else label[:59] + "…").replace("$", r"\$")
 
 
-def named(fits: Any) -> dict[str, Any]:
+def named(fits: object) -> dict[str, Any]:
     if isinstance(fits, Mapping) and not fits:
         raise ValueError("there is nothing to plot: the dict of fits is empty")
     items = fits.items() if isinstance(fits, Mapping) else [("fit", fits)]
     return {text(name): fit for name, fit in items}
 
 
-def predictors(fits: Any) -> dict[str, Callable[..., np.ndarray]]:
-    def outputs(fit: Any, x: ArrayLike, h: ArrayLike | None = None) -> np.ndarray:
+def predictors(fits: object) -> dict[str, Predictor]:
+    def outputs(fit: Any, x: ArrayLike, h: ArrayLike | None = None) -> Matrix | PerRow:
         predict = getattr(fit, "predict", fit)
         return np.asarray(predict(x) if h is None else predict(x, h))
 
     return {name: partial(outputs, fit) for name, fit in named(fits).items()}
 
 
-def finish(axes: Any, x_label: str, y_label: str, legend: Mapping[str, Any] | None = None) -> None:
+def finish(
+    axes: Axes, x_label: str, y_label: str, legend: Mapping[str, Artist] | None = None
+) -> None:
     axes.set(xlabel=text(x_label), ylabel=text(y_label))
     axes.spines[["top", "right"]].set_visible(False)
     if legend:  # Passed outright, or a label that starts with an underscore would be dropped.
         axes.legend(list(legend.values()), list(legend), framealpha=0.85, edgecolor="none")
 
 
-def span(values: np.ndarray, points: int, margin: float = 0.05) -> np.ndarray:
+def span(values: Matrix | PerRow, points: int) -> PerRow:
     low, high = values.min(), values.max()
-    pad = margin * ((high - low) or 1.0)
+    pad = 0.05 * ((high - low) or 1.0)
     return np.linspace(low - pad, high + pad, points)
 
 
-def on_grid(predict: Callable[..., np.ndarray], across: np.ndarray, up: np.ndarray, *h: Any) -> Any:
+def on_grid(predict: Predictor, across: PerRow, up: PerRow, h: float | None = None) -> np.ndarray:
     """Outputs `(len(up), len(across), outputs)` of a function of two inputs."""
     points = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
-    return predict(points, *h).reshape(len(up), len(across), -1)
+    return predict(points, h).reshape(len(up), len(across), -1)
 
 
-def label_cells(axes: Any, labels: np.ndarray, is_dark: np.ndarray, size: float) -> None:
+def label_cells(axes: Axes, labels: Matrix, is_dark: Matrix, size: float) -> None:
     for (row, column), label in np.ndenumerate(labels):
         colour = "white" if is_dark[row, column] else "black"
         axes.text(column, row, label, ha="center", va="center", color=colour, fontsize=size)

@@ -7,10 +7,11 @@ from typing import Any
 
 import jax
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from jaxnn.models import Layer
+from jaxnn.models import Layer, Params
 from jaxnn.plot import style
 from jaxnn.training.recipe.status import Status
 
@@ -18,7 +19,7 @@ _MOST_BARS = 40
 _MOST_CURVES = 2000
 
 
-def cost_curves(fits: Any) -> Figure:
+def cost_curves(fits: object) -> Figure:
     """Training and validation costs against steps. A plain sequence counts as a cost per step."""
     figure, [[axes]] = style.panels()
     legend = {}
@@ -33,14 +34,14 @@ def cost_curves(fits: Any) -> Figure:
     return figure
 
 
-def cost_spread(populations: Any) -> Figure:
+def cost_spread(populations: object) -> Figure:
     """A panel per population: the median cost against steps, in bands of 50% and 90% of members.
 
     A member that has stopped keeps its last cost. Diverged members are left out.
     """
-    populations = style.named(populations)
-    figure, [row] = style.panels(len(populations), size=(4.4, 3.8), sharey=True)
-    for axes, (name, runs), colour in zip(row, populations.items(), cycle(style.COLOURS)):
+    named = style.named(populations)
+    figure, [row] = style.panels(len(named), size=(4.4, 3.8), sharey=True)
+    for axes, (name, runs), colour in zip(row, named.items(), cycle(style.COLOURS)):
         sound = runs.ensemble().members
         histories = [fit.history for fit in sound[:: -(-len(sound) // _MOST_CURVES)]]
         steps = max((history.steps for history in histories), key=lambda own: own[-1])
@@ -58,7 +59,7 @@ def cost_spread(populations: Any) -> Figure:
     return figure
 
 
-def _finish_costs(axes: Any, legend: dict[str, Any]) -> None:
+def _finish_costs(axes: Any, legend: dict[str, Artist]) -> None:
     costs = np.concatenate([line.get_ydata() for line in axes.lines])
     costs = costs[np.isfinite(costs)]
     if len(costs) and costs.min() > 0 and costs.max() > 20 * costs.min():
@@ -67,7 +68,7 @@ def _finish_costs(axes: Any, legend: dict[str, Any]) -> None:
     style.finish(axes, "step", "cost", legend)
 
 
-def share_solved(populations: Any) -> Figure:
+def share_solved(populations: object) -> Figure:
     """The share of each population that has met its stop, against steps."""
     figure, [[axes]] = style.panels()
     legend = {}
@@ -82,7 +83,9 @@ def share_solved(populations: Any) -> Figure:
     return figure
 
 
-def parameters(fits: Any, labels: Sequence[str] | None = None, classes: Any = None) -> Figure:
+def parameters(
+    fits: object, labels: Sequence[str] | None = None, classes: Sequence[object] | None = None
+) -> Figure:
     """Parameters side by side, from fits or plain parameters of one shape.
 
     Up to 40 are drawn as bars; more, as each fit's values against the first's. `labels` names
@@ -117,7 +120,9 @@ def parameters(fits: Any, labels: Sequence[str] | None = None, classes: Any = No
     return figure
 
 
-def _names(params: Any, inputs: Sequence[str] | None, classes: Any) -> list[str]:
+def _names(
+    params: Params, inputs: Sequence[str] | None, classes: Sequence[object] | None
+) -> list[str]:
     if isinstance(params, Layer):
         n_outputs, n_inputs = np.shape(params.weight)
         inputs = inputs or [f"x{column + 1}" for column in range(n_inputs)]
