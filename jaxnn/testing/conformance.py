@@ -5,13 +5,15 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxnn.costs import Cost
+from jaxnn.costs import Cost, CostLike
+from jaxnn.models import Model
 from jaxnn.runtime.precision import precision
+from jaxnn.shapes import Batch, Scalar
 from jaxnn.testing.differences import assert_close
 from jaxnn.testing.subjects import Sampler, is_model, passed
 
 
-def check_conformance(subject: Any, **sampling: Any) -> None:
+def check_conformance(subject: Model | CostLike, **sampling: Any) -> None:
     """Check that results survive `jit` and `vmap`, keep their dtype, and treat rows apart.
 
     `sampling` is as for `verify_cost`.
@@ -37,7 +39,7 @@ def check_conformance(subject: Any, **sampling: Any) -> None:
         assert_close(compiled, plain[0], what=sampler.label("under jit"))
         assert_close(mapped, np.stack(plain), what=sampler.label("under vmap"))
 
-        def alone(rows: Any) -> Any:
+        def alone(rows: list[int] | slice) -> Batch | Scalar:
             value, count = sampler.evaluate(params, data.take(rows)), len(data.x[rows])
             return value - subject.penalty(params, count) if isinstance(subject, Cost) else value
 

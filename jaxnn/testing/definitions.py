@@ -6,12 +6,14 @@ from typing import Any
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxnn import require
-from jaxnn.costs import Cost
+from jaxnn.costs import Cost, CostLike
 from jaxnn.data import Data, as_columns, is_number_list
 from jaxnn.models import MLP, Layer, Model, Params, outputs_of, weights_of
 from jaxnn.runtime.precision import precision
+from jaxnn.shapes import Batch, Matrix, Scalar
 from jaxnn.testing.differences import assert_close
 from jaxnn.testing.subjects import POINTS, Sampler, default_output, is_model, passed
 
@@ -24,18 +26,18 @@ class Case:
     or for its logits if `output` is "sigmoid" or "softmax", and nothing is penalised.
     """
 
-    expected: Any
-    x: Any
-    y: Any = None
-    h: Any = None
-    weight: Any = None
+    expected: ArrayLike
+    x: ArrayLike
+    y: ArrayLike | None = None
+    h: ArrayLike | None = None
+    weight: ArrayLike | None = None
     params: Params = None
     model: Model | None = None
     output: str | None = None
 
 
 def check_table(
-    subject: Any, cases: Sequence[Case], *, rtol: float = 1e-9, atol: float = 1e-12
+    subject: Model | CostLike, cases: Sequence[Case], *, rtol: float = 1e-9, atol: float = 1e-12
 ) -> None:
     """Check a model or a cost on worked cases, in float64."""
     __tracebackhide__ = True
@@ -50,8 +52,8 @@ def check_table(
     passed("table", subject)
 
 
-def _evaluate(subject: Any, case: Case) -> Any:
-    def array(values: Any) -> Any:
+def _evaluate(subject: Any, case: Case) -> Batch | Scalar:
+    def array(values: ArrayLike | None) -> Any:
         return None if values is None else jax.numpy.asarray(np.asarray(values, np.float64))
 
     x, y, h, weight = map(array, (case.x, case.y, case.h, case.weight))
@@ -68,7 +70,7 @@ def _evaluate(subject: Any, case: Case) -> Any:
 
 
 def verify_model(
-    model: Model, definition: Callable[..., Any], *, rtol: float = 1e-9, **sampling: Any
+    model: Model, definition: Callable[..., ArrayLike], *, rtol: float = 1e-9, **sampling: Any
 ) -> None:
     """Check a model against a plain statement of its equation, at random float64 points.
 
@@ -88,7 +90,11 @@ def verify_model(
 
 
 def verify_cost(
-    cost: Any, log_density: Callable[[Any, Any], Any], *, rtol: float = 1e-9, **sampling: Any
+    cost: Any,
+    log_density: Callable[[Matrix, Matrix], ArrayLike],
+    *,
+    rtol: float = 1e-9,
+    **sampling: Any,
 ) -> None:
     """Check that a cost is a negative log-density, up to one constant, plus the penalty.
 

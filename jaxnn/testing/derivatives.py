@@ -1,19 +1,25 @@
 """Checks automatic derivatives against finite differences."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
 from jax.flatten_util import ravel_pytree
 
+from jaxnn.costs import CostLike
+from jaxnn.models import Model
 from jaxnn.runtime.precision import precision
+from jaxnn.shapes import Scalar
 from jaxnn.testing.differences import assert_close
 from jaxnn.testing.subjects import POINTS, Sampler, passed
 
 _STEP = 1e-6
 
 
-def check_derivatives(subject: Any, *, tolerance: float = 1e-6, **sampling: Any) -> None:
+def check_derivatives(
+    subject: Model | CostLike, *, tolerance: float = 1e-6, **sampling: Any
+) -> None:
     """Check a model's or cost's gradient in float64, at random parameters and at zero.
 
     Code that stops the gradient or casts to float32 fails. At zero, where a ReLU has its kink,
@@ -26,13 +32,13 @@ def check_derivatives(subject: Any, *, tolerance: float = 1e-6, **sampling: Any)
         zero, unravel = ravel_pytree(jax.tree.map(np.zeros_like, sampler.params()))
         mix = sampler.rng.uniform(0.5, 1.5, np.shape(sampler.evaluate(unravel(zero), data)))
 
-        def scalar(flat: Any) -> Any:
+        def scalar(flat: jax.Array) -> Scalar:
             return (mix * sampler.evaluate(unravel(flat), data)).sum()
 
         value, gradient = jax.jit(scalar), jax.jit(jax.grad(scalar))
         points = {f"random point {n}": ravel_pytree(sampler.params())[0] for n in range(POINTS)}
         for name, point in {**points, "zero": zero}.items():
-            at: Any = np.asarray(point)
+            at = np.asarray(point)
             automatic: Any = np.asarray(gradient(point))
             ahead, behind = (_slopes(value, at, step) for step in (_STEP, -_STEP))
             expected = (ahead + behind) / 2
@@ -48,6 +54,6 @@ def check_derivatives(subject: Any, *, tolerance: float = 1e-6, **sampling: Any)
     passed("derivatives", subject)
 
 
-def _slopes(function: Any, at: np.ndarray, step: float) -> np.ndarray:
+def _slopes(function: Callable[[np.ndarray], Scalar], at: np.ndarray, step: float) -> np.ndarray:
     moved = (np.where(np.arange(len(at)) == index, at + step, at) for index in range(len(at)))
     return (np.array([float(function(point)) for point in moved]) - float(function(at))) / step

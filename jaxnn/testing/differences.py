@@ -52,7 +52,7 @@ def assert_close(
         )
 
 
-def _place(path: Any, index: tuple[Any, ...]) -> str:
+def _place(path: jax.tree_util.KeyPath, index: tuple[np.intp, ...]) -> str:
     """Such as "layer 1 weight[0, 2]"."""
     words = [jax.tree_util.keystr((key,), simple=True) for key in path]
     if len(words) > 1 and words[-2].isdigit():

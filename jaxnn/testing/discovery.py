@@ -5,7 +5,6 @@ import inspect
 import pkgutil
 from collections.abc import Iterator
 from types import ModuleType
-from typing import Any
 
 from jaxnn.costs import Cost
 from jaxnn.testing.subjects import is_model, name_of
@@ -30,7 +29,7 @@ def _modules(module: ModuleType) -> Iterator[ModuleType]:
             yield from _modules(importlib.import_module(f"{module.__name__}.{info.name}"))
 
 
-def _needs_checks(member: Any) -> bool:
+def _needs_checks(member: object) -> bool:
     if inspect.isfunction(member):
         return _takes_cost_arguments(member, skip=0)
     if not inspect.isclass(member) or inspect.isabstract(member) or member is Cost:
@@ -40,7 +39,7 @@ def _needs_checks(member: Any) -> bool:
     return is_model(member) or _takes_cost_arguments(member.__call__, skip=1)
 
 
-def _takes_cost_arguments(function: Any, skip: int) -> bool:
+def _takes_cost_arguments(function: object, skip: int) -> bool:
     if not inspect.isfunction(function):
         return False
     return list(inspect.signature(function).parameters)[skip:][:3] == ["params", "model", "data"]

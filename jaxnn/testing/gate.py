@@ -4,7 +4,7 @@
 """
 
 import os
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
@@ -41,7 +41,7 @@ class Gate:
     def _hear(self, name: str, check: str) -> None:
         self._pending.append((name, check))
 
-    def pytest_deselected(self, items: Any) -> None:
+    def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
         self._filtered = self._filtered or bool(items)
 
     @pytest.hookimpl(wrapper=True)
@@ -51,7 +51,7 @@ class Gate:
         report.jaxnn_checks, self._pending = self._pending, []
         return report
 
-    def pytest_runtest_logreport(self, report: Any) -> None:
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.passed:
             self._passed.update(map(tuple, getattr(report, "jaxnn_checks", ())))
 

@@ -6,20 +6,22 @@ from typing import Any
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxnn.costs import CrossEntropy
 from jaxnn.data import Data
 from jaxnn.models import MLP, Model, Params, is_modulated, output_kind, outputs_of
 from jaxnn.models.sizes import param_shapes
+from jaxnn.shapes import Batch, Scalar
 
-Targets = Callable[[np.random.Generator, tuple[int, int]], Any]
+Targets = Callable[[np.random.Generator, tuple[int, int]], ArrayLike]
 """Draws valid targets of shape `(rows, outputs)`."""
 
 POINTS = 5
 listeners: list[Callable[[str, str], None]] = []
 
 
-def is_model(subject: Any) -> bool:
+def is_model(subject: object) -> bool:
     return callable(getattr(subject, "init", None)) and callable(getattr(subject, "apply", None))
 
 
@@ -29,13 +31,13 @@ def name_of(subject: Any) -> str:
     return f"{owner.__module__}.{owner.__qualname__}"
 
 
-def passed(check: str, subject: Any) -> None:
+def passed(check: str, subject: object) -> None:
     """Tell the gate, if it is listening."""
     for listener in listeners:
         listener(name_of(subject), check)
 
 
-def default_output(cost: Any) -> str:
+def default_output(cost: object) -> str:
     return "sigmoid" if isinstance(cost, CrossEntropy) else "linear"
 
 
@@ -75,10 +77,10 @@ class Sampler:
             y = rng.integers(2, size=shape).astype(np.float64)
         return Data(rng.normal(size=(rows, self.n_inputs)), y, h)
 
-    def outputs(self, params: Params, data: Data) -> jax.Array:
+    def outputs(self, params: Params, data: Data) -> Batch:
         return outputs_of(self.model, params, data.x, data.h)
 
-    def evaluate(self, params: Params, data: Data) -> jax.Array:
+    def evaluate(self, params: Params, data: Data) -> Batch | Scalar:
         """A model's outputs, or a cost's value."""
         params, data = jax.tree.map(jax.numpy.asarray, (params, data))
         if is_model(self.subject):
