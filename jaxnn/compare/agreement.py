@@ -40,8 +40,8 @@ class Counterpart:
 
     name: str
     advice: str
-    outputs: Callable[[np.ndarray], ArrayLike]
-    outputs_with: Callable[[Layers, np.ndarray], ArrayLike] | None
+    outputs: Callable[[Matrix], ArrayLike]
+    outputs_with: Callable[[Layers, Matrix], ArrayLike] | None
     dtypes: Sequence[str]
     input_dtype: str = "float64"
 
@@ -92,12 +92,12 @@ class _Trial:
         at = np.unravel_index(agrees.argmin(), ours.shape)
         return f"on {where} it gives {theirs[at]:.7g}, and jaxnn {ours[at]:.7g}"
 
-    def _outputs(self, layers: Layers, x: np.ndarray) -> np.ndarray:
+    def _outputs(self, layers: Layers, x: Matrix) -> Matrix:
         params = layers[0] if isinstance(self.model, Linear) else tuple(layers)
         with jax.enable_x64():
             return np.asarray(_outputs_of(self.model, params, x, None, self.method))
 
-    def _telling(self, x: np.ndarray, layers: Layers) -> np.ndarray:
+    def _telling(self, x: Matrix, layers: Layers) -> Matrix:
         """The rows as the other side takes them, less those that overflow or cancel there."""
         dtype = np.dtype(self.other.input_dtype)
         largest = min(float(jnp.finfo(each).max) for each in self.other.dtypes) / 256
@@ -116,7 +116,7 @@ class _Trial:
     def _eps(self) -> float:
         return max(float(jnp.finfo(each).eps) for each in self.other.dtypes)
 
-    def _rounding(self, layers: Layers, x: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+    def _rounding(self, layers: Layers, x: Matrix, outputs: Matrix) -> Matrix:
         """How far rounding could move each output, found by shaking the weights.
 
         A worst-case bound would grow so fast with depth that it hid everything.
@@ -131,7 +131,7 @@ class _Trial:
         return 4 * moved + 4 * eps * (np.abs(outputs) + 1)
 
 
-def _rows_for(first: Layer) -> np.ndarray:
+def _rows_for(first: Layer) -> Matrix:
     """Rows around the point where the first layer's units are nearest to zero.
 
     The biases show where the inputs lie, and each column's weights show its unit, so a network

@@ -1,7 +1,5 @@
 """How far jaxnn's figures are from Keras's."""
 
-from typing import Any
-
 import jax
 import numpy as np
 
@@ -11,7 +9,7 @@ from jaxnn.testing.differences import worst_difference
 TRAJECTORY_SLACK = 10  # Rounding adds up over the steps.
 
 
-def relative_gap(ours: Any, theirs: Any, floor: float = 0) -> float:
+def relative_gap(ours: Params, theirs: Params, floor: float = 0) -> float:
     """The worst difference between two pytrees, over their largest value plus `floor`."""
     size = worst_difference(ours, theirs).size
     if size in (0, np.inf):
@@ -28,16 +26,16 @@ def step_floor(start: Params, dtype: str, tolerance: float) -> float:
     return float(4 * np.finfo(dtype).eps * _largest(start) / tolerance)
 
 
-def best_ratio(ours: Any, theirs: Any) -> float:
+def best_ratio(ours: Params, theirs: Params) -> float:
     """The multiple of `ours` that is nearest to `theirs`; 0 if `ours` is all zero."""
     a, b = _flat(ours), _flat(theirs)
     with np.errstate(all="ignore"):
         return float(a @ b / (a @ a)) if a.any() else 0.0
 
 
-def _flat(tree: Any) -> np.ndarray:
+def _flat(tree: Params) -> np.ndarray:
     return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(tree)]).astype(np.float64)
 
 
-def _largest(tree: Any) -> float:
+def _largest(tree: Params) -> float:
     return max(float(np.abs(np.asarray(leaf)).max(initial=0)) for leaf in jax.tree.leaves(tree))

@@ -1,10 +1,11 @@
 """The problems that `jaxnn compare` fits."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from sklearn import datasets
+from sklearn.utils import Bunch
 
 from jaxnn.data import Data
 from jaxnn.models import MLP, LinearRegression, LogisticRegression, Model
@@ -21,12 +22,14 @@ class Job:
     train: Data
     test: Data
     inputs: tuple[str, ...]
-    classes: tuple[str, ...] | None
+    classes: Sequence[str] | None
     y_mean: float
     y_spread: float
 
 
-def jobs_for(name: str, train: Data, test: Data, inputs: Any, classes: Any) -> tuple[Job, ...]:
+def jobs_for(
+    name: str, train: Data, test: Data, inputs: Sequence[str], classes: Sequence[str] | None
+) -> tuple[Job, ...]:
     """The regression and the network that suit a table."""
     mean = train.x.mean(axis=0)
     spread = np.where(np.ptp(train.x, axis=0) > 0, train.x.std(axis=0), np.inf)
@@ -49,7 +52,7 @@ def jobs_for(name: str, train: Data, test: Data, inputs: Any, classes: Any) -> t
 def bundled_jobs() -> tuple[Job, ...]:
     """Each model on a real data set that comes with scikit-learn."""
 
-    def both(name: str, bunch: Any) -> tuple[Job, ...]:
+    def both(name: str, bunch: Bunch) -> tuple[Job, ...]:
         classes = tuple(map(str, bunch.target_names)) if "target_names" in bunch else None
         parts = split_rows(len(bunch.data), 0.2, classes=bunch.target if classes else None)
         train, test = (Data(bunch.data, bunch.target).take(rows) for rows in parts)

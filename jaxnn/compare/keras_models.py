@@ -12,6 +12,7 @@ import numpy as np
 from jaxnn.compare.agreement import Counterpart, Layers, require_agreement
 from jaxnn.compare.leaky_relu import leaky_relu, slope_of
 from jaxnn.models import ACTIVATIONS, MLP, Layer, Linear, Model, Params, output_kind
+from jaxnn.shapes import Matrix
 
 HOW_TO_INSTALL = 'run `pip install ".[tensorflow]"` in the jaxnn source folder'
 _SAME_IN_BOTH = ("sigmoid", "tanh", "relu", "elu", "selu", "gelu", "silu", "softplus")
@@ -112,7 +113,7 @@ def from_keras(keras_model: Any) -> tuple[MLP, Params]:
     return model, tuple(layers)
 
 
-def _outputs(keras_model: Any, x: np.ndarray, stand_ins: Any = ()) -> np.ndarray:
+def _outputs(keras_model: Any, x: Matrix, stand_ins: Any = ()) -> Matrix:
     """With `stand_ins`, pairs of a variable and a value. The model's state stays as it is."""
     keras = import_keras()
     # On a GPU, TensorFlow rounds float32 products to 10 bits.
@@ -122,9 +123,7 @@ def _outputs(keras_model: Any, x: np.ndarray, stand_ins: Any = ()) -> np.ndarray
         return keras.ops.convert_to_numpy(keras.tree.flatten(outputs)[0])
 
 
-def _outputs_with(
-    keras_model: Any, dense_layers: list[Any], layers: Layers, x: np.ndarray
-) -> np.ndarray:
+def _outputs_with(keras_model: Any, dense_layers: list[Any], layers: Layers, x: Matrix) -> Matrix:
     stand_ins: list[tuple[Any, np.ndarray]] = []
     for dense, layer in zip(dense_layers, layers, strict=True):
         stand_ins += zip(dense.weights, (layer.weight.T, layer.bias), strict=False)

@@ -97,7 +97,7 @@ class KerasProbe:
         activation = getattr(self.model.layers[-1], "activation", None)
         return activation is import_keras().activations.linear
 
-    def outputs(self, batch: Data) -> np.ndarray:
+    def outputs(self, batch: Data) -> Matrix:
         return self._forward(self._inputs(batch)).numpy()
 
     def cost(self, batch: Data) -> Term:
@@ -157,7 +157,7 @@ class KerasProbe:
         value, gradient = self._taped(function)
         return Term(float(value), self._as_params(gradient))
 
-    def _inputs(self, batch: Data) -> Any:
+    def _inputs(self, batch: Data) -> Matrix | tuple[Matrix, Matrix]:
         x = batch.x.astype(self.dtype)
         return x if batch.h is None else (x, batch.h[:, None].astype(self.dtype))
 

@@ -2,17 +2,17 @@
 
 import copy
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn import linear_model, neural_network
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from jaxnn.compare.agreement import Counterpart, Layers, require_agreement
 from jaxnn.models import MLP, Layer, LinearRegression, LogisticRegression, Model, Params
+from jaxnn.shapes import Matrix, PerRow
 
 _REGRESSIONS = (
     linear_model.LinearRegression,
@@ -26,7 +26,7 @@ _REGRESSIONS = (
 _OUTPUTS = {"identity": "linear", "logistic": "sigmoid", "softmax": "softmax"}
 
 
-def from_sklearn(estimator: Any) -> tuple[Model, Params]:
+def from_sklearn(estimator: BaseEstimator) -> tuple[Model, Params]:
     """The model and parameters of a fitted linear model or MLP. Anything else is refused by name.
 
     A classifier's outputs are probabilities in the order of `classes_`; with two classes there
@@ -50,7 +50,7 @@ def from_sklearn(estimator: Any) -> tuple[Model, Params]:
     return model, params
 
 
-def _converted(estimator: Any) -> tuple[Model, Params]:
+def _converted(estimator: BaseEstimator) -> tuple[Model, Params]:
     is_network = isinstance(estimator, neural_network.MLPClassifier | neural_network.MLPRegressor)
     is_logistic = isinstance(estimator, linear_model.LogisticRegression)
     if not (is_network or is_logistic or isinstance(estimator, _REGRESSIONS)):
@@ -75,7 +75,7 @@ def _converted(estimator: Any) -> tuple[Model, Params]:
     return kind(intercept=estimator.fit_intercept), Layer(weight, bias)
 
 
-def _outputs(estimator: Any, n_outputs: int, x: np.ndarray) -> np.ndarray:
+def _outputs(estimator: BaseEstimator, n_outputs: int, x: Matrix) -> Matrix | PerRow:
     names = getattr(estimator, "feature_names_in_", None)
     rows = x if names is None else pd.DataFrame(x, columns=names)
     if not is_classifier(estimator):
@@ -84,7 +84,7 @@ def _outputs(estimator: Any, n_outputs: int, x: np.ndarray) -> np.ndarray:
     return probabilities[:, -1] if n_outputs == 1 else probabilities
 
 
-def _outputs_with(estimator: Any, layers: Layers, x: np.ndarray) -> np.ndarray:
+def _outputs_with(estimator: BaseEstimator, layers: Layers, x: Matrix) -> Matrix | PerRow:
     twin = copy.copy(estimator)
     if hasattr(estimator, "coefs_"):
         twin.coefs_ = [layer.weight.T for layer in layers]

@@ -209,5 +209,5 @@ def _stepping(
     return [(update, explain), (trajectory[gaps.argmax()], explain)], gaps
 
 
-def _stage(name: str, ours: Any, theirs: Any, tolerance: float, floor: float = 0) -> Stage:
+def _stage(name: str, ours: Params, theirs: Params, tolerance: float, floor: float = 0) -> Stage:
     return Stage(name, relative_gap(ours, theirs, floor), tolerance, worst_difference(ours, theirs))

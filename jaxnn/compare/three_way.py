@@ -44,7 +44,7 @@ class Entry:
     """One library's result. `difference` is from jaxnn's parameters."""
 
     params: Params
-    predict: Callable[[np.ndarray], np.ndarray]
+    predict: Callable[[Matrix], Matrix]
     score: float
     difference: float
     first_seconds: float
