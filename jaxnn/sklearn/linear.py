@@ -1,6 +1,6 @@
 """Linear and logistic regression as estimators."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +16,7 @@ from jaxnn.training.preparing.prepare import prepare
 from jaxnn.training.recipe.stopping import GradientNorm
 
 
+@dataclass(eq=False, repr=False)
 class LinearRegression(Regressor):
     """Least squares, or ridge regression with `alpha` as in scikit-learn's `Ridge`.
 
@@ -26,18 +27,11 @@ class LinearRegression(Regressor):
         intercept_: A number, or `(outputs,)`.
     """
 
-    def __init__(
-        self,
-        alpha: float = 0.0,
-        *,
-        fit_intercept: bool = True,
-        copy_X: bool = True,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.copy_X = copy_X
-        self.n_jobs = n_jobs
+    alpha: float = 0.0
+    _: KW_ONLY
+    fit_intercept: bool = True
+    copy_X: bool = True
+    n_jobs: int | None = None
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -61,6 +55,7 @@ class LinearRegression(Regressor):
         return per_output[0] if self.fits_[0].problem.flat else per_output
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class LogisticRegression(Classifier):
     """Binary, multinomial or multi-label logistic regression with an L2 penalty.
 
@@ -79,36 +74,19 @@ class LogisticRegression(Classifier):
         intercept_: `(1,)` or `(classes,)`.
     """
 
-    def __init__(
-        self,
-        *,
-        C: float = 1.0,
-        alpha: float | None = None,
-        fit_intercept: bool = True,
-        class_weight: Any = None,
-        tol: float | None = None,
-        max_iter: int | None = None,
-        penalty: str | None = "l2",
-        l1_ratio: float = 0.0,
-        solver: str = "auto",
-        verbose: int = 0,
-        warm_start: bool = False,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.C = C
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.class_weight = class_weight
-        self.tol = tol
-        self.max_iter = max_iter
-        self.penalty = penalty
-        self.l1_ratio = l1_ratio
-        self.solver = solver
-        self.verbose = verbose
-        self.warm_start = warm_start
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    C: float = 1.0
+    alpha: float | None = None
+    fit_intercept: bool = True
+    class_weight: Any = None
+    tol: float | None = None
+    max_iter: int | None = None
+    penalty: str | None = "l2"
+    l1_ratio: float = 0.0
+    solver: str = "auto"
+    verbose: int = 0
+    warm_start: bool = False
+    random_state: Any = None
+    n_jobs: int | None = None
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

@@ -2,7 +2,7 @@
 
 import numbers
 import warnings
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -25,6 +25,7 @@ from jaxnn.training.results.population import Population
 from jaxnn.training.resume import resume
 
 
+@dataclass(eq=False, repr=False)
 class _Network(Estimator):
     """The parameters shared with scikit-learn mean what they do there; None picks for the data.
 
@@ -54,66 +55,35 @@ class _Network(Estimator):
     _saved_attributes = (*Estimator._saved_attributes, "_epochs_before", "t_")
     _epochs_before = 0  # Those of earlier calls, in `loss_curve_`.
 
-    def __init__(
-        self,
-        hidden_layer_sizes: Any = (100,),
-        activation: Any = "relu",
-        *,
-        solver: str = "adam",
-        alpha: float | None = None,
-        batch_size: int | str = "auto",
-        learning_rate: str = "auto",
-        learning_rate_init: float | None = None,
-        max_iter: int | None = None,
-        shuffle: bool = True,
-        random_state: Any = None,
-        tol: float | None = None,
-        verbose: bool = False,
-        warm_start: bool = False,
-        momentum: float = 0.9,
-        nesterovs_momentum: bool = True,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        beta_1: float | None = None,
-        beta_2: float | None = None,
-        epsilon: float = 1e-8,
-        n_iter_no_change: int = 10,
-        class_weight: Any = None,
-        cost: Any = None,
-        optimizer: Any = None,
-        init: Any = None,
-        n_networks: int = 1,
-        scale: bool = True,
-        dtype: str | None = None,
-    ) -> None:
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.activation = activation
-        self.solver = solver
-        self.alpha = alpha
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.learning_rate_init = learning_rate_init
-        self.max_iter = max_iter
-        self.shuffle = shuffle
-        self.random_state = random_state
-        self.tol = tol
-        self.verbose = verbose
-        self.warm_start = warm_start
-        self.momentum = momentum
-        self.nesterovs_momentum = nesterovs_momentum
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.beta_1 = beta_1
-        self.beta_2 = beta_2
-        self.epsilon = epsilon
-        self.n_iter_no_change = n_iter_no_change
-        self.cost = cost
-        self.optimizer = optimizer
-        self.init = init
-        self.n_networks = n_networks
-        self.scale = scale
-        self.dtype = dtype
-        self.class_weight = class_weight
+    hidden_layer_sizes: Any = (100,)
+    activation: Any = "relu"
+    _: KW_ONLY
+    solver: str = "adam"
+    alpha: float | None = None
+    batch_size: int | str = "auto"
+    learning_rate: str = "auto"
+    learning_rate_init: float | None = None
+    max_iter: int | None = None
+    shuffle: bool = True
+    random_state: Any = None
+    tol: float | None = None
+    verbose: bool = False
+    warm_start: bool = False
+    momentum: float = 0.9
+    nesterovs_momentum: bool = True
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    beta_1: float | None = None
+    beta_2: float | None = None
+    epsilon: float = 1e-8
+    n_iter_no_change: int = 10
+    class_weight: Any = None
+    cost: Any = None
+    optimizer: Any = None
+    init: Any = None
+    n_networks: int = 1
+    scale: bool = True
+    dtype: str | None = None
 
     @all_or_nothing
     def fit(
