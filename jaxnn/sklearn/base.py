@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
@@ -78,27 +79,23 @@ class Estimator(BaseEstimator):
         x = self._inputs(X, reset)
         _refuse_masked(y=y, sample_weight=sample_weight)
         check_consistent_length(x, y)
-        if np.ndim(sample_weight := _as_array(sample_weight)) > 1:
-            raise ValueError(f"sample_weight must have one axis, got shape {sample_weight.shape}")
-        weight = as_per_row("sample_weight", sample_weight, len(x))
+        weight = None if sample_weight is None else np.asarray(sample_weight)
+        if weight is not None and weight.ndim > 1:
+            raise ValueError(f"sample_weight must have one axis, got shape {weight.shape}")
+        weight = as_per_row("sample_weight", weight, len(x))
         if weight is not None and not weight.any():
             raise ValueError("sample_weight must contain at least one non-zero number")
-        return self._with_targets(
-            x, y.toarray() if sparse.issparse(y) else y, weight, reset, classes
-        )
+        rows = Data(x, y.toarray() if sparse.issparse(y) else y, weight=weight)
+        return self._encoded(rows, reset, classes)
 
-    def _with_targets(self, x: np.ndarray, y: Any, weight: Any, reset: bool, classes: Any) -> Data:
+    def _encoded(self, rows: Data, reset: bool, classes: Any) -> Data:
         raise NotImplementedError
 
     def _inputs(self, X: Any, reset: bool = False) -> np.ndarray:
         """`X` as a dense array. `jaxnn` itself then checks that it is finite."""
         is_plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f" and X.size
-        if (
-            is_plain
-            and not reset
-            and X.shape[1] == self.n_features_in_
-            and "feature_names_in_" not in vars(self)
-        ):
+        goes_by_position = not reset and "feature_names_in_" not in vars(self)
+        if is_plain and goes_by_position and X.shape[1] == self.n_features_in_:
             return X  # `validate_data` would find nothing, and takes longer than one prediction.
         _refuse_masked(X=X)
         X = validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
@@ -134,10 +131,9 @@ class Regressor(RegressorMixin, Estimator):
         """`(rows,)` if y was flat, and otherwise `(rows, outputs)`."""
         return self._outputs(X).astype(np.float64, copy=False)
 
-    def _with_targets(self, x: np.ndarray, y: Any, weight: Any, reset: bool, classes: Any) -> Data:
-        return Data(
-            x, check_array(y, ensure_2d=False, input_name="y", dtype=np.float64), None, weight
-        )
+    def _encoded(self, rows: Data, reset: bool, classes: Any) -> Data:
+        y = check_array(rows.y, ensure_2d=False, input_name="y", dtype=np.float64)
+        return replace(rows, y=y)
 
 
 class Classifier(ClassifierMixin, Estimator):
@@ -172,36 +168,33 @@ class Classifier(ClassifierMixin, Estimator):
             return self._outputs(X), 0.5
         return self._outputs(X, "logits"), 0.0
 
-    def _with_targets(self, x: np.ndarray, y: Any, weight: Any, reset: bool, classes: Any) -> Data:
+    def _encoded(self, rows: Data, reset: bool, classes: Any) -> Data:
+        y, weight = rows.y, rows.weight
         if isinstance(y, np.ndarray) and y.dtype.kind == "T":  # scikit-learn cannot read these.
             y = y.astype(object)
         y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
         check_classification_targets(y)
         multilabel = y.ndim == 2 and y.shape[1] > 1
-        if multilabel and (
-            type_of_target(y) != "multilabel-indicator" or not np.isin(y, (0, 1)).all()
-        ):
+        if not multilabel:
+            y = column_or_1d(y, warn=True)
+        elif type_of_target(y) != "multilabel-indicator" or not np.isin(y, (0, 1)).all():
             raise ValueError("y with several columns must hold only 0 and 1, one column per label")
-        y = y if multilabel else column_or_1d(y, warn=True)
         if reset:
             self._multilabel = multilabel
-            self._learn_classes(
-                np.arange(y.shape[1]) if multilabel else y if classes is None else classes
-            )
+            labels = y if classes is None else classes
+            self.classes_ = np.arange(y.shape[1]) if multilabel else np.unique(labels)
+            if len(self.classes_) < 2:
+                raise ValueError(
+                    f"y needs at least 2 classes, but has only one class: {labels[0]!r}"
+                )
         if not multilabel and len(unknown := y[~np.isin(y, self.classes_)]):
             raise ValueError(
                 f"y has the label {unknown[0]!r}, which is not in {self.classes_.tolist()}"
             )
         if self.class_weight is not None:
             weight = self._class_weights(y, weight) * (1.0 if weight is None else weight)
-        if multilabel:
-            return Data(x, y.astype(np.float32), None, weight)
-        return Data(x, np.searchsorted(self.classes_, y), None, weight)
-
-    def _learn_classes(self, labels: Any) -> None:
-        self.classes_ = np.unique(labels)
-        if len(self.classes_) < 2:
-            raise ValueError(f"y needs at least 2 classes, but has only one class: {labels[0]!r}")
+        targets = y.astype(np.float32) if multilabel else np.searchsorted(self.classes_, y)
+        return Data(rows.x, targets, weight=weight)
 
     def _class_weights(self, y: np.ndarray, weight: Any) -> np.ndarray:
         if y.ndim == 1 and isinstance(self.class_weight, str) and self.class_weight == "balanced":
@@ -209,9 +202,8 @@ class Classifier(ClassifierMixin, Estimator):
         if y.ndim == 1 and isinstance(self.class_weight, dict):
             # Not through scikit-learn, which before 1.10 reads the label "007" as the number 7.
             labels = self.classes_.tolist()
-            if (unknown := set(self.class_weight) - set(labels)) and set(labels) - set(
-                self.class_weight
-            ):
+            unknown = set(self.class_weight) - set(labels)
+            if unknown and any(label not in self.class_weight for label in labels):
                 raise ValueError(f"class_weight names {unknown.pop()!r}, which is not in {labels}")
             by_class = np.array([self.class_weight.get(label, 1.0) for label in labels])
             return by_class[np.searchsorted(self.classes_, y)]
@@ -231,7 +223,3 @@ def _refuse_masked(**arrays: Any) -> None:
         if np.ma.is_masked(array):
             row = np.ma.getmaskarray(array).nonzero()[0][0]
             raise ValueError(f"{name} has a masked value at row {row}; fill it or drop the row")
-
-
-def _as_array(values: Any) -> Any:
-    return None if values is None else np.asarray(values)

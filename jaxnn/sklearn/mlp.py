@@ -250,11 +250,11 @@ class MLPRegressor(Regressor, _Network):
         continues = self.__sklearn_is_fitted__()
         return self._train(self._rows(X, y, sample_weight, not continues), None, continues, True)
 
-    def _with_targets(self, x: np.ndarray, y: Any, weight: Any, reset: bool, classes: Any) -> Data:
-        data = super()._with_targets(x, y, weight, reset, classes)
-        return (
-            replace(data, y=column_or_1d(data.y, warn=True)) if data.y.shape[1:] == (1,) else data
-        )
+    def _encoded(self, rows: Data, reset: bool, classes: Any) -> Data:
+        rows = super()._encoded(rows, reset, classes)
+        if rows.y.shape[1:] == (1,):
+            return replace(rows, y=column_or_1d(rows.y, warn=True))
+        return rows
 
     def _output(self) -> str:
         if self.class_weight is not None:
