@@ -96,13 +96,14 @@ class LogisticRegression(Classifier):
             cost = CrossEntropy()
         elif self.alpha is not None:
             cost = CrossEntropy(require.number("alpha", self.alpha))
+        elif np.inf == self.C:
+            cost = CrossEntropy(0)
         else:
-            cost = CrossEntropy(
-                0 if np.inf == self.C else 1 / require.number("C", self.C, positive=True)
-            )
+            cost = CrossEntropy(1 / require.number("C", self.C, positive=True))
         data = self._rows(X, y, sample_weight, reset=True)
         model, fits = models.LogisticRegression(self.fit_intercept), []
-        for targets in data.y.T if self._multilabel else [data.y]:
+        columns = data.y.T if self._multilabel else [data.y]
+        for targets in columns:
             own = replace(data, y=targets)
             fit = solve(prepare(model, own, cost, self._recipe(model, own)))
             fits.append(announce(fit, ConvergenceWarning))

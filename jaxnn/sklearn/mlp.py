@@ -112,36 +112,35 @@ class _Network(Estimator):
         if is_small and not self.early_stopping and self.cost is None:
             data = _merged(data)
         cost, recipe = cost_and_recipe(self, model, data, held, partial)
-        epochs_before, seen = (
-            (len(self.loss_curve_), vars(self).get("t_", 0)) if continues else (0, 0)
-        )
-        progress, init = bool(self.verbose), None if continues else self._init(model)
+        epochs_before = len(self.loss_curve_) if continues else 0
+        seen = vars(self).get("t_", 0) if continues else 0
+        init = None if continues else self._init(model)
+        progress = bool(self.verbose)
         try:
             if continues:
                 if model != self.fits_[0].model:
                     raise ValueError("the layers and the activation cannot change on a warm start")
-                if self.n_networks > len(self.fits_) == 1:
+                if self.n_networks > 1 and len(self.fits_) == 1:
                     raise ValueError("n_networks cannot grow on a warm start")
-                more: Any = {
-                    "epochs": recipe.epochs,
-                    "recipe": continued(recipe, self._first.recipe),
-                    "cost": cost,
-                    "progress": progress,
-                }
-                fits = [resume(fit, data, **more) for fit in self.fits_]
+                more = continued(recipe, self._first.recipe)
+                fits = [
+                    resume(fit, data, epochs=more.epochs, recipe=more, cost=cost, progress=progress)
+                    for fit in self.fits_
+                ]
             elif len(seeds := self._seeds()) == 1:
                 fits = [solve(prepare(model, data, cost, recipe, init), seeds[0], progress)]
             else:
-                runs = list(
-                    fit_many(model, data, cost, recipe, seeds=seeds, init=init, progress=progress)
+                runs = fit_many(
+                    model, data, cost, recipe, seeds=seeds, init=init, progress=progress
                 )
-                fits = [fit for fit in runs if fit.status != Status.diverged] or runs
+                fits = [fit for fit in runs if fit.status != Status.diverged] or list(runs)
             self.fits_ = [announce(fit, ConvergenceWarning) for fit in fits]
         except Interrupted as stopped:
             if isinstance(stopped.fit, Population):
                 self.fits_ = list(stopped.fit)
             elif stopped.fit is not None:
-                self.fits_ = [stopped.fit, *(self.fits_[1:] if continues else ())]
+                others = self.fits_[1:] if continues else []
+                self.fits_ = [stopped.fit, *others]
             raise
         held_out = recipe.holdout.rows if recipe.holdout else 0.0
         n_train = round(n_rows * (1 - held_out)) if isinstance(held_out, float) else n_rows
@@ -183,10 +182,9 @@ class _Network(Estimator):
         params = super()._storable_params()
         if self.init is not None:
             layers = self._init(self.fits_[0].model)  # type: ignore[arg-type]
-            params["init"] = (
-                [np.transpose(w) for w, _ in layers],
-                [np.asarray(b) for _, b in layers],
-            )
+            weights = [np.transpose(w) for w, _ in layers]
+            biases = [np.asarray(b) for _, b in layers]
+            params["init"] = (weights, biases)
         if isinstance(self.random_state, np.random.RandomState):
             params["random_state"] = self.fits_[0].seed
         return params

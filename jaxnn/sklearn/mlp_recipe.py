@@ -42,6 +42,10 @@ def cost_and_recipe(
     full_batch = settings.solver == "lbfgs" and settings.optimizer is None
     batch_size = None if settings.batch_size == "auto" else settings.batch_size
     epochs = None if settings.max_iter is None else require.count("max_iter", settings.max_iter)
+    if partial:
+        epochs = 1
+    elif full_batch and epochs is None:
+        epochs = 200
     n_train = len(data.x)
     held: Any = validation
     if validation is None and settings.early_stopping:
@@ -49,12 +53,12 @@ def cost_and_recipe(
         n_held = max(min(n_held, n_train - 1), 1)
         held, n_train = n_held / max(n_train, 2), max(n_train - n_held, 1)
     # Rows are held out unasked only where the budget, the penalty and the stop are all left to us.
-    holds_out = not (open_ended or full_batch) and settings.alpha is None
-    holds_out &= settings.tol is None or settings.early_stopping
+    stop_is_ours = settings.tol is None or settings.early_stopping
+    holds_out = not (open_ended or full_batch) and settings.alpha is None and stop_is_ours
     recipe = network_recipe(
         model,
         data,
-        epochs=1 if partial else epochs or (200 if full_batch else None),
+        epochs=epochs,
         learning_rate=rate,
         batch_size=len(data.x) if full_batch else batch_size,
         may_hold_out=holds_out,
@@ -137,5 +141,6 @@ def _cost(settings: Any, model: MLP, n_rows: int, recipe: Recipe) -> CostLike:
     require.instance("a cost that takes alpha", cost, Cost)
     # scikit-learn divides alpha by its batch size, 200 under "auto"; l2 is divided by all rows.
     is_auto = settings.batch_size == "auto" and settings.solver != "lbfgs"
-    batches = n_rows / min(200 if is_auto else recipe.batch_size or n_rows, n_rows)
+    batch_size = 200 if is_auto else recipe.batch_size
+    batches = n_rows / min(batch_size or n_rows, n_rows)
     return require.with_fields(cost, l2=require.number("alpha", settings.alpha) * batches)
