@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import optax
@@ -17,6 +17,7 @@ from jaxnn.io.atomic import PathLike, write_atomically
 from jaxnn.io.saving import save
 from jaxnn.models import Model, Network
 from jaxnn.population.fitting import MAX_MEMBERS, fit_many
+from jaxnn.shapes import Matrix, PerMember
 from jaxnn.training.preparing.prepare import prepare
 from jaxnn.training.recipe.optimizer import Optimizer
 from jaxnn.training.recipe.recipe import Recipe
@@ -115,12 +116,11 @@ class Trials:
 
         They are for the training rows, or with `held_out` for the recipe's validation rows.
         """
-        both = _rows_of(self.runs[0], self.data)
-        rows = both.held if held_out else both.train
-        if rows is None:
+        train, *held = _rows_of(self.runs[0], self.data)
+        if held_out and not held:
             raise ValueError("held_out=True needs trials whose recipe has validation")
-        outputs = self.runs.ensemble().predict(rows.x, rows.h)
-        right, error = _score(outputs, rows, self.tolerance)[:, 0]
+        rows = held if held_out else [train]
+        right, error = _figures(self.runs.ensemble().predict, rows, self.tolerance)[:, 0]
         return float(right), float(error)
 
     def status(self, index: int, every: int) -> Iterator[Try]:
@@ -198,7 +198,7 @@ def trials(
         runs = runs[: int(np.searchsorted(np.cumsum(_met(runs)), goal)) + 1]
 
     rows = _rows_of(runs[0], data)
-    step = max((1 << 22) // max(part.y.size for part in rows if part is not None), 1)
+    step = max((1 << 22) // max(part.y.size for part in rows), 1)
     parts = (runs[at : at + step] for at in range(0, len(runs), step))
     figures = np.concatenate([_figures(part.predict, rows, tolerance) for part in parts], axis=1)
     columns = (runs.seeds, np.ceil(runs.epochs).astype(int), _met(runs), figures.T)
@@ -229,7 +229,7 @@ def _with_goal(
     return replace(recipe, steps=None, epochs=require.count("iterations", iterations))
 
 
-def _met(runs: Population) -> np.ndarray:
+def _met(runs: Population) -> PerMember:
     return runs.status == Status.target_met
 
 
@@ -240,15 +240,10 @@ def _chained(batches: list[Population]) -> Population:
     return replace(batches[0], members=np.concatenate(members), groups=groups)
 
 
-class _Rows(NamedTuple):
-    train: Data
-    held: Data | None
-
-
-def _rows_of(fit: Fit, data: Data) -> _Rows:
+def _rows_of(fit: Fit, data: Data) -> list[Data]:
+    """The training rows, and then any held-out rows."""
     rows = prepare(fit.model, data, fit.cost_function, fit.recipe, earlier=fit.problem).rows
-    held, n_outputs = rows.held, fit.problem.n_outputs
-    return _Rows(_scorable(rows.train, n_outputs), held and _scorable(held, n_outputs))
+    return [_scorable(part, fit.problem.n_outputs) for part in (rows.train, rows.held) if part]
 
 
 def _scorable(rows: Data, n_outputs: int) -> Data:
@@ -260,22 +255,19 @@ def _scorable(rows: Data, n_outputs: int) -> Data:
     return as_arrays(rows)
 
 
-def _figures(predict: Callable[..., np.ndarray], rows: _Rows, tolerance: float) -> np.ndarray:
-    """`_score` on the training rows, and then on any held-out rows."""
-    parts = (part for part in rows if part is not None)
-    return np.concatenate([_score(predict(part.x, part.h), part, tolerance) for part in parts])
+def _figures(predict: Callable[..., np.ndarray], parts: list[Data], tolerance: float) -> Matrix:
+    """Percent right and error on each part in turn, `(2 × parts, networks)`."""
+    figures = []
+    for rows in parts:
+        outputs = predict(rows.x, rows.h).reshape(-1, *rows.y.shape)
+        with np.errstate(over="ignore", invalid="ignore"):  # A diverged network's outputs.
+            errors = np.abs(outputs - rows.y)
+            figures.append(100 * (errors <= tolerance).all(axis=-1).mean(axis=-1))
+            figures.append(np.average(errors.mean(axis=-1), -1, rows.weight))
+    return np.stack(figures)
 
 
 def _try(seed: int, iterations: int, success: bool, figures: list[float]) -> Try:
     right, error, *held_out = figures
     kind = ValidatedTry if held_out else Try
     return kind(seed, iterations, right, error, success, *held_out)
-
-
-def _score(outputs: np.ndarray, rows: Data, tolerance: float) -> np.ndarray:
-    """Percent right and error, `(2, networks)`, from the outputs of one network or several."""
-    outputs = outputs.reshape(-1, *rows.y.shape)
-    with np.errstate(over="ignore", invalid="ignore"):  # A diverged network's outputs.
-        errors = np.abs(outputs - rows.y)
-        right = 100 * (errors <= tolerance).all(axis=-1).mean(axis=-1)
-        return np.stack([right, np.average(errors.mean(axis=-1), -1, rows.weight)])
