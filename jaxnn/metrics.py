@@ -24,9 +24,8 @@ def labels(outputs: Any) -> np.ndarray:
         return table.argmax(axis=1)
     column = table[:, 0]
     is_whole = column == np.floor(column)
-    if (column < 0).any() or (column[~is_whole] > 1).any():
-        bad = column[(column < 0) | (~is_whole & (column > 1))][0]
-        raise ValueError(f"a label must be a whole number from 0, or a probability, got {bad}")
+    if len(bad := column[(column < 0) | (~is_whole & (column > 1))]):
+        raise ValueError(f"a label must be a whole number from 0, or a probability, got {bad[0]}")
     return np.where(is_whole, column, column > 0.5).astype(np.int64)
 
 

@@ -19,12 +19,8 @@ def read_idx(path: PathLike) -> np.ndarray:
         file = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
         try:
             magic = file.read(4)
-            if (
-                len(magic) < 4
-                or magic[:2] != b"\0\0"
-                or magic[2] not in _TYPES
-                or not 0 < magic[3] <= 32
-            ):
+            has_type = len(magic) == 4 and magic[:2] == b"\0\0" and magic[2] in _TYPES
+            if not has_type or not 0 < magic[3] <= 32:
                 raise ValueError(f"{path} is not an IDX file: it starts with {magic!r}")
             sizes = file.read(4 * magic[3])
             if len(sizes) < 4 * magic[3]:

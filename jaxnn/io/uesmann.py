@@ -2,7 +2,6 @@
 
 import itertools
 import os
-from typing import Any
 
 import numpy as np
 
@@ -26,7 +25,8 @@ def read_uesmann(path: PathLike) -> tuple[Network, Params]:
         if 0 in sizes:
             raise ValueError(f"{path} is truncated or damaged: its layer sizes are {sizes}")
         kind = _KINDS[code]
-        sizes[0] += kind is HInput
+        if kind is HInput:
+            sizes[0] += 1
         shapes = [(units, 1 + fan_in) for fan_in, units in itertools.pairwise(sizes)]
         counts = [sizes[0], *(units * columns for units, columns in shapes)]
         n_nets = 2 if kind is OutputBlending else 1
@@ -53,7 +53,7 @@ def write_uesmann(path: PathLike, model: Network, params: Params) -> None:
     sigmoid = ("sigmoid", ACTIVATIONS["sigmoid"])
     if code is None or model.activation not in sigmoid or model.output != "sigmoid":
         raise ValueError(f"model must be a network of sigmoid units throughout, got {model!r}")
-    nets: Any = params if isinstance(model, OutputBlending) else (params,)
+    nets = params if isinstance(model, OutputBlending) else (params,)
     sizes = [np.shape(nets[0][0].weight)[1], *model.hidden, len(nets[0][-1].bias)]
     wanted = [(units, fan_in) for fan_in, units in itertools.pairwise(sizes)]
     values = []
@@ -62,7 +62,8 @@ def write_uesmann(path: PathLike, model: Network, params: Params) -> None:
             raise ValueError(f"params must have weights of shapes {wanted}, got {given}")
         values.append(np.zeros(sizes[0]))
         values += [np.column_stack([layer.bias, layer.weight]).ravel() for layer in layers]
-    sizes[0] -= isinstance(model, HInput)
+    if isinstance(model, HInput):
+        sizes[0] -= 1
     header = np.array([code, len(sizes), *sizes], "<u4")
     body = (model.gain * np.concatenate(values)).astype("<f8")
     write_atomically(path, header.tobytes() + body.tobytes())

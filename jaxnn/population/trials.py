@@ -138,8 +138,9 @@ class Trials:
     def save(self, folder: PathLike, *, networks: bool = False, notes: Any = None) -> None:
         """Write the report and, if asked, each network as `network-1.safetensors` and so on."""
         Path(folder).mkdir(parents=True, exist_ok=True)
-        for number, fit in enumerate(self.runs if networks else (), 1):
-            save(fit, Path(folder) / f"network-{number}.safetensors", notes=notes)
+        if networks:
+            for number, fit in enumerate(self.runs, 1):
+                save(fit, Path(folder) / f"network-{number}.safetensors", notes=notes)
         stored = {"format_version": _REPORT_VERSION, **asdict(self.report)}
         write_atomically(Path(folder) / _REPORT_NAME, json.dumps(stored, indent=1).encode())
 
@@ -187,11 +188,13 @@ def trials(
     waiting = itertools.islice(itertools.count() if seeds is None else seeds, max_tries)
     batches: list[Population] = []
     size = max_tries if goal is None else 2 * goal
-    while (goal is None or sum(_met(batch).sum() for batch in batches) < goal) and (
-        (next_seeds := list(itertools.islice(waiting, size))) or not batches
-    ):
+    while goal is None or sum(_met(batch).sum() for batch in batches) < goal:
+        next_seeds = list(itertools.islice(waiting, size))
+        if batches and not next_seeds:
+            break
         batches.append(fit_many(model, data, cost, recipe, seeds=next_seeds, progress=progress))
-        size *= 1 if len(batches) < 4 else 2  # A new size compiles again, so change it seldom.
+        if len(batches) >= 4:  # A new size compiles again, so change it seldom.
+            size *= 2
     runs = _chained(batches)
     seconds = sum(batch.summary().seconds for batch in batches)
     if goal is not None:
