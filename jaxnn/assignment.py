@@ -1,5 +1,6 @@
 """The `nn` and `nnoneof` programs of Robert Heckendorn's course at the University of Idaho."""
 
+import io
 import math
 from dataclasses import dataclass
 
@@ -75,17 +76,14 @@ def solve(problem: Assignment, one_of: bool) -> str:
     outputs, actual = runs.best().predict(test_x), problem.test.y
     predicted = outputs.argmax(axis=1)[:, None] if one_of else (outputs > 0.5).astype(int)
     size = problem.classes if one_of else 2
-    # The course puts predicted classes down the side, the transpose of scikit-learn.
-    matrices = [metrics.confusion(a, p, size).T for a, p in zip(actual.T, predicted.T, strict=True)]
-    parts = [
-        ("Target", actual),
-        ("Predicted", predicted),
-        *(("Confusion Matrix", m) for m in matrices),
-    ]
-    return "".join(
-        f"{title}\n" + "".join("".join(f"{value:8.4f} " for value in row) + "\n" for row in rows)
-        for title, rows in parts
-    )
+    parts = [("Target", actual), ("Predicted", predicted)]
+    for truth, guess in zip(actual.T, predicted.T, strict=True):
+        # The course puts predicted classes down the side, the transpose of scikit-learn.
+        parts.append(("Confusion Matrix", metrics.confusion(truth, guess, size).T))
+    text = io.StringIO()
+    for title, rows in parts:
+        np.savetxt(text, rows, "%8.4f ", delimiter="", header=title, comments="")
+    return text.getvalue()
 
 
 def _number(word: str, what: str) -> float:
@@ -100,17 +98,15 @@ def _number(word: str, what: str) -> float:
 
 def _check_targets(problem: Assignment, one_of: bool) -> None:
     train, test = problem.train.y, problem.test.y
-    wanted = (problem.classes, 1) if one_of else (train.shape[1],) * 2
+    wanted = (problem.classes, 1) if one_of else (train.shape[1], train.shape[1])
     if (train.shape[1], test.shape[1]) != wanted:
         other = "nn" if one_of else "nnoneof"
         raise ValueError(
             f"the training and test matrices need {wanted[0]} and {wanted[1]} target columns, got "
             f"{train.shape[1]} and {test.shape[1]}; is this an input for {other}?"
         )
-    for name, targets, count in (
-        ("training", train, 2),
-        ("test", test, problem.classes if one_of else 2),
-    ):
+    test_classes = problem.classes if one_of else 2
+    for name, targets, count in (("training", train, 2), ("test", test, test_classes)):
         if len(wrong := targets[~np.isin(targets, np.arange(count))]):
             raise ValueError(
                 f"{name} targets must be whole numbers from 0 to {count - 1}, got {wrong[0]:g}"
