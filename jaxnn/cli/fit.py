@@ -2,13 +2,17 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
+import numpy as np
 from typer import Argument, Option
 
-from jaxnn import io
+from jaxnn import Data, Fit, Layer, io, metrics
 from jaxnn.cli import options
 from jaxnn.cli.terminal import save_figures, say, show_table
+
+if TYPE_CHECKING:
+    from jaxnn.tables.dataset import Schema
 
 _MOST_CLASSES_SHOWN = 20
 _MOST_INPUTS_SHOWN = 200
@@ -49,7 +53,7 @@ def fit(
 
     task = {"linear": "regression", "logistic": "classification"}.get(model or "")
     dataset = columns.of(table, reading, task=task, modulator=modulator, holdout=holdout, seed=seed)
-    schema, scored = dataset.schema, dataset.test or dataset.train
+    schema = dataset.schema
     if schema.classes:
         say(f"Task: classification of {schema.target}, {len(schema.classes)} classes (see --task).")
     else:
@@ -73,15 +77,11 @@ def fit(
 
     scores, baseline = modelling.scores(result, dataset)
     rows = ((name, *(f"{value:.4g}" for value in pair)) for name, pair in scores.items())
-    show_table(
-        ("held-out score" if held else "training score", "model", f"baseline ({baseline})"), rows
-    )
-    _show_details(result, schema, scored)
-    if (
-        schema.classes
-        and not balanced
-        and scores["balanced accuracy"][0] < scores["accuracy"][0] - 0.2
-    ):
+    title = "held-out score" if held else "training score"
+    show_table((title, "model", f"baseline ({baseline})"), rows)
+    _show_details(result, schema, dataset.scored)
+    may_balance = schema.classes and not balanced
+    if may_balance and scores["balanced accuracy"][0] < scores["accuracy"][0] - 0.2:
         say("The rarer classes are mostly missed; --balanced gives them equal weight.")
     paths = save_figures(modelling.figures(result, dataset), out)
     say(f"Wrote model.safetensors, {', '.join(path.name for path in paths)} to {out}")
@@ -94,25 +94,17 @@ def _remove_earlier_figures(out: Path) -> None:
             (out / f"{name}.png").unlink(missing_ok=True)
 
 
-def _show_details(result: Any, schema: Any, scored: Any) -> None:
-    from jaxnn import Layer, metrics
-
+def _show_details(result: Fit, schema: "Schema", scored: Data) -> None:
     classes = schema.classes or ()
     if len(classes) > _MOST_CLASSES_SHOWN:
         return
     if isinstance(result.params, Layer) and len(schema.inputs) <= _MOST_INPUTS_SHOWN:
-        titles = (
-            classes if len(classes) > 2 else [f"log-odds of {c}" for c in classes[1:]] or ["value"]
-        )
-        named = zip(
-            ["(intercept)", *schema.inputs],
-            [result.params.bias, *result.params.weight.T],
-            strict=True,
-        )
-        show_table(
-            ("coefficient", *titles), ((name, *(f"{v:.6g}" for v in own)) for name, own in named)
-        )
+        titles = classes or ["value"]
+        if len(classes) == 2:
+            titles = [f"log-odds of {classes[1]}"]
+        names = ["(intercept)", *schema.inputs]
+        columns = np.char.mod("%.6g", np.column_stack([result.params.bias, result.params.weight]))
+        show_table(("coefficient", *titles), zip(names, *columns, strict=True))
     if classes:
         counts = metrics.confusion(scored.y, result.predict(scored.x, scored.h), len(classes))
-        rows = ((label, *row) for label, row in zip(classes, counts, strict=True))
-        show_table(("actual ↓  predicted →", *classes), rows)
+        show_table(("actual ↓  predicted →", *classes), zip(classes, *counts.T, strict=True))

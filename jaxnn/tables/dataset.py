@@ -116,6 +116,11 @@ class Dataset:
     notes: list[str]  # Whatever was decided for the user, to be shown to them.
 
     @property
+    def scored(self) -> Data:
+        """The held-out rows, or the training rows if none are held out."""
+        return self.test or self.train
+
+    @property
     def named_train(self) -> Data:
         """`train` with its inputs' names, so that a fit on it matches a DataFrame's by name."""
         x = pd.DataFrame(self.train.x, columns=self.schema.inputs, copy=False)

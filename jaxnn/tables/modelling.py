@@ -79,9 +79,8 @@ def _bounded(problem: Problem, result: Fit, train: Data, schema: Schema) -> tupl
         if not (found & ~at_fault).any():
             break
         at_fault |= found
-        result = solve(
-            problem := prepare(result.model, train, CrossEntropy(np.where(at_fault, units**2, 0)))
-        )
+        problem = prepare(result.model, train, CrossEntropy(np.where(at_fault, units**2, 0)))
+        result = solve(problem)
     names = [repr(name) for name in itertools.compress(schema.inputs, at_fault)]
     if len(names) > _MOST_NAMED:
         names[_MOST_NAMED:] = [f"{len(names) - _MOST_NAMED} more"]
@@ -94,20 +93,18 @@ def _bounded(problem: Problem, result: Fit, train: Data, schema: Schema) -> tupl
 
 def scores(result: Fit, dataset: Dataset) -> tuple[dict[str, tuple[float, float]], str]:
     """Each score for the model and for a baseline that ignores the inputs, and what that is."""
-    rows, seen, classes = dataset.test or dataset.train, dataset.train.y, dataset.schema.classes
+    rows, seen, classes = dataset.scored, dataset.train.y, dataset.schema.classes
     outputs = result.predict(rows.x, rows.h)
     if classes is None:
-        both = [
-            _regression_scores(rows.y, own) for own in (outputs, np.full(len(rows.y), seen.mean()))
-        ]
+        ours = _regression_scores(rows.y, outputs)
+        blind = _regression_scores(rows.y, np.full(len(rows.y), seen.mean()))
     else:
         chances = metrics.per_class(outputs)
-        shares = np.broadcast_to(
-            np.bincount(seen, minlength=len(classes)) / len(seen), chances.shape
-        )
-        both = [_class_scores(rows.y, own) for own in (chances, shares)]
+        shares = np.bincount(seen, minlength=len(classes)) / len(seen)
+        ours = _class_scores(rows.y, chances)
+        blind = _class_scores(rows.y, np.broadcast_to(shares, chances.shape))
     baseline = "commonest class" if classes else "the mean"
-    return {name: (value, both[1][name]) for name, value in both[0].items()}, baseline
+    return {name: (ours[name], blind[name]) for name in ours}, baseline
 
 
 def _regression_scores(y: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
@@ -128,7 +125,7 @@ def _class_scores(y: np.ndarray, chances: np.ndarray) -> dict[str, float]:
 
 
 def figures(result: Fit, dataset: Dataset) -> dict[str, Figure]:
-    rows, schema = dataset.test or dataset.train, dataset.schema
+    rows, schema = dataset.scored, dataset.schema
     named = {"held-out rows" if dataset.test else "training rows": result}
     made = {"cost": plot.cost_curves({"training rows": result})}
     if schema.classes:
