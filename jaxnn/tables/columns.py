@@ -144,11 +144,9 @@ def is_numeric(table: Table, known: pd.Series, mend: str = "--categorical") -> b
     dressed = strays.isin(words[words.str.fullmatch(_DRESSED_NUMBER) & ~words.str.match(_DATE)])
     mostly_numbers = numbers.notna().sum() + dressed.sum() >= len(known) / 2
     if mostly_numbers or numbers.nunique() > max(len(words), 4):
-        advice = (
-            "Save plain numbers, or set --decimal"
-            if dressed.iloc[0]
-            else "Mend it, or write NA for a gap"
-        )
+        advice = "Mend it, or write NA for a gap"
+        if dressed.iloc[0]:
+            advice = "Save plain numbers, or set --decimal"
         other_way = f"pass {mend} to treat it as labels"
         if _nearly_unique(known) and mend == "--categorical":
             other_way = "pass --ignore to leave it out"

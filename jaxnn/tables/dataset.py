@@ -201,17 +201,16 @@ def load_dataset(
         )
     x, filled = columns.encode(table, frame, inputs)
     rows = Data(x, y, _modulator(table, frame, modulator))
-    return Dataset(
-        schema, rows.take(train), None if test is None else rows.take(test), notes + filled
-    )
+    held = None if test is None else rows.take(test)
+    return Dataset(schema, rows.take(train), held, notes + filled)
 
 
 def _find_all(table: Table, names: Sequence[str], option: str) -> set[str]:
     """Each of `names` is a column, or several with commas between them."""
     known = {name.casefold() for name in table.names}
-    parts = (
-        part for name in names for part in ([name] if name.casefold() in known else name.split(","))
-    )
+    parts: list[str] = []
+    for name in names:
+        parts += [name] if name.casefold() in known else name.split(",")
     return {table.find(part, option) for part in parts}
 
 

@@ -178,5 +178,6 @@ def guess_decimal_mark(rows: Rows, separator: str, source: str) -> str:
             f"{source}: {unexpected[0]!r} could be a decimal or thousands. For a decimal pass "
             f"--decimal '{unexpected[0][-4]}'; for thousands, save the file without grouping."
         )
-    sure = [sum(not _GROUPED.fullmatch(cell) for cell in own) for own in (points, commas)]
-    return "," if sure[1] > sure[0] or (commas and not points) else "."
+    sure_points = sum(not _GROUPED.fullmatch(cell) for cell in points)
+    sure_commas = sum(not _GROUPED.fullmatch(cell) for cell in commas)
+    return "," if sure_commas > sure_points or (commas and not points) else "."

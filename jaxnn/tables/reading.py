@@ -36,7 +36,9 @@ def read_table(path: Path, dialect: Dialect, expected: Expected) -> Table:
         raise ValueError(f"{source} has no rows")
     rows = [cells for _, _, cells in sample]
     start, has_header = layout.find_start(rows, expected, dialect.header)
-    header, body = (rows[start], rows[start + 1 :]) if has_header else ([], rows[start:])
+    header = rows[start] if has_header else []
+    n_above = start + 1 if has_header else start
+    body = rows[n_above:]
     fields = _field_count(header, body)
     if fields > MAX_COLUMNS:
         raise ValueError(f"{source} has {fields:,} columns; the limit is {MAX_COLUMNS:,}")
@@ -50,8 +52,7 @@ def read_table(path: Path, dialect: Dialect, expected: Expected) -> Table:
         first, last = sample[0][0] + 1, sample[start - 1][1]
         span = f"line {first}" if first == last else f"lines {first} to {last}"
         notes.append(f"Skipped {span}, above the table: {lines[first - 1].strip()[:40]!r}.")
-    above = sample[:start] if not has_header else sample[: start + 1]
-    begin = above[-1][1] if above else dialect.skip_rows
+    begin = sample[n_above - 1][1] if n_above else dialect.skip_rows
     offset = len("".join(lines[:begin]).encode())
     if cells := _plain_rows(content[offset:], str(dialect.separator), fields):
         numbers: Sequence[int] = range(begin + 1, begin + 1 + cells.count(ord(ROW_END)))
@@ -168,7 +169,7 @@ def _rows(
         if end - start > 1:
             _refuse_stray_quote(record, lines, dialect, fields, source)
         if len(cells) != fields:
-            if "".join(cells).strip() or len(cells) > fields == 1:
+            if "".join(cells).strip() or (fields == 1 and len(cells) > 1):
                 raise _misfit(source, start + 1, len(cells), fields)
             if len(cells) < 2 and fields > 1:
                 blank.append(start + 1)

@@ -49,7 +49,9 @@ class Table:
                 f"so its columns are 1 to {self.width}. Give a number, or pass --header if "
                 "its first row is one."
             )
-        shown = ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")
+        shown = ", ".join(map(repr, names[:12]))
+        if len(names) > 12:
+            shown += ", ..."
         raise ValueError(
             f"{self.source} has no column {name!r} for {option}; it has {shown}. "
             "If those are not its names, pass --skip-rows or --separator."
