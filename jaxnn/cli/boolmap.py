@@ -2,7 +2,7 @@
 
 import time
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import numpy as np
 from typer import Option
@@ -15,9 +15,7 @@ from jaxnn.population.boolean_map import PUBLISHED_EPOCHS, PUBLISHED_NETWORKS, b
 
 
 def boolmap(
-    kind: Annotated[
-        Literal["uesmann", "blending", "hinput"], Option(help="The kind of network.")
-    ] = "uesmann",
+    kind: Annotated[options.Modulated, Option(help="The kind of network.")] = "uesmann",
     networks: Annotated[int, Option(min=1, help="Networks per pairing.")] = 100,
     epochs: Annotated[int, Option(min=1, help="Passes over the eight rows.")] = PUBLISHED_EPOCHS,
     hidden: options.Hidden = "2",
@@ -32,7 +30,7 @@ def boolmap(
 
     if published:
         networks, epochs = PUBLISHED_NETWORKS, PUBLISHED_EPOCHS
-    model = MODULATED[kind](hidden=options.layer_sizes(hidden or ""))
+    model = MODULATED[kind](hidden=options.layer_sizes(hidden))
     out.mkdir(parents=True, exist_ok=True)  # Fail before the work, not after it.
     started = time.perf_counter()
     shares = boolean_map(model, range(networks), epochs, checkpoint=checkpoint)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from jaxnn.tables.dataset import Dataset
 
 OUT = Path("jaxnn-out")
+Modulated = Literal["uesmann", "blending", "hinput"]
 Out = Annotated[Path, Option(help="The folder for what is written.", file_okay=False)]
 Hidden = Annotated[str | None, Option(help="Units in each hidden layer, such as 32,16.")]
 BatchSize = Annotated[int | None, Option(help="Rows per step.")]
@@ -77,8 +78,12 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     return gathered
 
 
-def layer_sizes(hidden: str) -> tuple[int, ...]:
-    sizes = hidden.replace(",", " ").split()
-    if not sizes or not all(size.isdecimal() for size in sizes):
-        raise ValueError(f"--hidden must be whole numbers such as 32,16, got {hidden!r}")
-    return tuple(map(int, sizes))
+def layer_sizes(hidden: str | None) -> tuple[int, ...]:
+    return whole_numbers("--hidden", hidden or "", example="32,16", fewest=1)
+
+
+def whole_numbers(option: str, text: str, example: str, fewest: int = 0) -> tuple[int, ...]:
+    words = text.replace(",", " ").split()
+    if len(words) < fewest or not all(word.isdecimal() for word in words):
+        raise ValueError(f"{option} must be whole numbers such as {example}, got {text!r}")
+    return tuple(map(int, words))

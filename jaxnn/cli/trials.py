@@ -30,9 +30,7 @@ def trials(
     iterations: Annotated[int, Option(help="The most passes over the rows.")] = 1000,
     init_range: Annotated[float, Option(help="Weights start within ± this.")] = 1.0,
     hidden: options.Hidden = "2",
-    kind: Annotated[
-        Literal["uesmann", "blending", "hinput"], Option(help="The network for a pairing.")
-    ] = "uesmann",
+    kind: Annotated[options.Modulated, Option(help="The network for a pairing.")] = "uesmann",
     rate: Annotated[float, Option(help="The learning rate.")] = 0.5,
     momentum: Annotated[float, Option(help="0 for plain descent.")] = 0.9,
     batch_size: options.BatchSize = None,
@@ -68,7 +66,7 @@ def trials(
         validation=validation,
         keep=save or "last",
     )
-    sizes, notes = options.layer_sizes(hidden or ""), None
+    sizes, notes = options.layer_sizes(hidden), None
     if columns.target is None and not Path(problem).is_file():
         model, data = _built_in(problem, kind, sizes)
     else:
@@ -83,7 +81,7 @@ def trials(
         recipe=recipe,
         goal=goal,
         max_tries=max_tries,
-        seeds=None if seeds is None else _listed(seeds),
+        seeds=None if seeds is None else options.whole_numbers("--seeds", seeds, example="7,11,13"),
         tolerance=tolerance,
         mean_tolerance=mean_tolerance,
         iterations=iterations,
@@ -120,10 +118,3 @@ def _built_in(problem: str, kind: str, hidden: tuple[int, ...]) -> tuple[jn.Mode
     if len(names) == 2:
         return MODULATED[kind](hidden), jn.datasets.boolean_pairing(*names)
     return jn.MLP(hidden, "sigmoid", "sigmoid"), jn.datasets.boolean(names[0])
-
-
-def _listed(seeds: str) -> list[int]:
-    words = seeds.replace(",", " ").split()
-    if not all(word.isdecimal() for word in words):
-        raise ValueError(f"--seeds must be whole numbers such as 7,11,13, got {seeds!r}")
-    return [int(word) for word in words]
