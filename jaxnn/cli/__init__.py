@@ -4,7 +4,6 @@ import os
 import sys
 import warnings
 from pathlib import Path
-from typing import Any
 
 import jax
 import typer
@@ -47,11 +46,8 @@ def run(arguments: list[str]) -> int:
         except (ValueError, Diverged, MemoryError) as error:
             complain(f"error: {str(error) or 'out of memory'}")
         except OSError as error:
-            complain(
-                f"error: {error.filename}: {error.strerror}"
-                if error.filename
-                else f"error: {error}"
-            )
+            reason = f"{error.filename}: {error.strerror}" if error.filename else error
+            complain(f"error: {reason}")
         except Exception as error:
             if not hasattr(error, "format_message"):  # Typer's own errors about the arguments.
                 raise
@@ -60,7 +56,7 @@ def run(arguments: list[str]) -> int:
     return 1
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     complain(f"warning: {message}")
 
 

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from typer import Argument
@@ -30,12 +30,11 @@ def predict(
     for note in notes:
         complain(note)
     outputs = fit.predict(x, h)
-    columns: dict[str, Any] = {"prediction": outputs}
+    columns = {"prediction": outputs}
     if schema.classes is not None:
         chances = metrics.per_class(outputs)
         names = [plain(label) if sys.stdout.isatty() else label for label in schema.classes]
-        columns["prediction"] = np.array([spreadsheet_text(name) for name in names])[
-            metrics.labels(chances)
-        ]
+        cells = np.array([spreadsheet_text(name) for name in names])
+        columns["prediction"] = cells[metrics.labels(chances)]
         columns |= {f"probability_{name}": own for name, own in zip(names, chances.T, strict=True)}
     pd.DataFrame(columns).to_csv(sys.stdout, index=False, lineterminator="\n")

@@ -4,19 +4,22 @@ import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
-def plain(value: Any) -> str:
+
+def plain(value: object) -> str:
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(value))
 
 
-def say(*lines: Any) -> None:
+def say(*lines: object) -> None:
     for line in lines:
         print(plain(line))
 
@@ -25,7 +28,7 @@ def complain(message: str) -> None:
     print(plain(" ".join(message.splitlines())), file=sys.stderr)
 
 
-def show_table(header: Sequence[Any], rows: Iterable[Sequence[Any]], left: int = 1) -> None:
+def show_table(header: Sequence[object], rows: Iterable[Sequence[object]], left: int = 1) -> None:
     """The first `left` columns are aligned left and the rest right."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for at, title in enumerate(header):
@@ -46,7 +49,7 @@ def spreadsheet_text(label: str) -> str:
     return "'" + label if is_formula and not re.fullmatch(r"[-+][\d.]*", label) else label
 
 
-def save_figures(figures: Mapping[str, Any], folder: Path) -> list[Path]:
+def save_figures(figures: Mapping[str, "Figure"], folder: Path) -> list[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     paths = [folder / f"{name}.png" for name in figures]
     for path, figure in zip(paths, figures.values(), strict=True):
