@@ -1,11 +1,11 @@
 """Small built-in problems, and ways to pair and reweight data."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxnn import require
 from jaxnn.data import Data, as_numbers, as_per_row
+from jaxnn.shapes import PerRow
 
 BOOLEAN_FUNCTIONS = (
     *("false", "and", "x_and_not_y", "x", "y_and_not_x", "y", "xor", "or"),
@@ -44,7 +44,7 @@ def modulated_addition(n_pairs: int = 1000, seed: int = 0) -> Data:
     return pair(sums.x, sums.y, 0.3 * sums.y)
 
 
-def pair(x: Any, y_at_zero: Any, y_at_one: Any) -> Data:
+def pair(x: ArrayLike, y_at_zero: ArrayLike, y_at_one: ArrayLike) -> Data:
     """Each row of `x` twice running, at h = 0 and h = 1, as `shuffle="stride"` needs them."""
     x = as_numbers("x", x)
     y0, y1 = as_numbers("y_at_zero", y_at_zero), as_numbers("y_at_one", y_at_one)
@@ -86,6 +86,6 @@ def _require_room(name: str, views: int, rows: int) -> None:
         )
 
 
-def _reweighted(data: Data, factor: np.ndarray) -> Data:
+def _reweighted(data: Data, factor: PerRow) -> Data:
     weight = as_per_row("weight", data.weight, len(factor))
     return Data(data.x, data.y, data.h, factor * (1.0 if weight is None else weight))

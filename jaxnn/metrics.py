@@ -1,13 +1,13 @@
 """Scores of predictions, in NumPy. The truth comes first, as in scikit-learn."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxnn.data import as_columns, as_numbers, as_per_row
+from jaxnn.shapes import Matrix, PerRow
 
 
-def mse(actual: Any, predicted: Any, weight: Any = None) -> float:
+def mse(actual: ArrayLike, predicted: ArrayLike, weight: ArrayLike | None = None) -> float:
     """The mean of (predicted - actual)² over rows and outputs."""
     actual, predicted = _table("actual", actual), _table("predicted", predicted)
     _require_same_shape(actual, predicted)
@@ -15,7 +15,7 @@ def mse(actual: Any, predicted: Any, weight: Any = None) -> float:
     return float(np.average(squares, weights=as_per_row("weight", weight, len(actual))))
 
 
-def labels(outputs: Any) -> np.ndarray:
+def labels(outputs: ArrayLike) -> PerRow:
     """Class numbers `(rows,)` from labels, probabilities of class 1, or a column per class."""
     table = _table("outputs", outputs)
     if not np.isfinite(table).all():
@@ -29,21 +29,21 @@ def labels(outputs: Any) -> np.ndarray:
     return np.where(is_whole, column, column > 0.5).astype(np.int64)
 
 
-def per_class(probabilities: np.ndarray) -> np.ndarray:
+def per_class(probabilities: PerRow | Matrix) -> Matrix:
     """`(rows, classes)`, also from a flat array of the probabilities of class 1."""
     if probabilities.ndim == 1:
         return np.stack([1 - probabilities, probabilities], axis=1)
     return probabilities
 
 
-def balancing_weights(classes: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:
+def balancing_weights(classes: PerRow, weight: PerRow | None = None) -> PerRow:
     """A factor for each row's `weight` that makes all classes count equally, at the same total."""
     _, codes = np.unique(classes, return_inverse=True)
     totals = np.bincount(codes, weight)
     return (totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1))[codes]
 
 
-def accuracy(actual: Any, predicted: Any, weight: Any = None) -> float:
+def accuracy(actual: ArrayLike, predicted: ArrayLike, weight: ArrayLike | None = None) -> float:
     """The share of rows in the right class. Both arguments take any form that `labels` does."""
     actual, predicted = labels(actual), labels(predicted)
     _require_same_shape(actual, predicted)
@@ -51,7 +51,7 @@ def accuracy(actual: Any, predicted: Any, weight: Any = None) -> float:
     return float(np.average(actual == predicted, weights=weight))
 
 
-def confusion(actual: Any, predicted: Any, n_classes: int | None = None) -> np.ndarray:
+def confusion(actual: ArrayLike, predicted: ArrayLike, n_classes: int | None = None) -> Matrix:
     """Counts `(classes, classes)`. Rows are actual classes and columns are predicted ones."""
     columns = max(_table("actual", actual).shape[1], _table("predicted", predicted).shape[1], 2)
     actual, predicted = labels(actual), labels(predicted)
@@ -63,7 +63,7 @@ def confusion(actual: Any, predicted: Any, n_classes: int | None = None) -> np.n
     return np.bincount(actual * size + predicted, minlength=size * size).reshape(size, size)
 
 
-def _table(name: str, values: Any) -> np.ndarray:
+def _table(name: str, values: ArrayLike) -> Matrix:
     table = as_columns(as_numbers(name, values)).astype(np.float64, copy=False)
     if table.ndim != 2 or table.size == 0:
         raise ValueError(f"{name} must be (rows,) or (rows, outputs), got shape {table.shape}")

@@ -3,12 +3,13 @@
 import functools
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, TypeAlias, TypeVar, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import check_consistent_length, column_or_1d
+from sklearn.utils import Tags, check_consistent_length, column_or_1d
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
@@ -16,13 +17,14 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from jaxnn import io, metrics
 from jaxnn.data import Data, as_per_row
 from jaxnn.io.atomic import PathLike
+from jaxnn.shapes import Matrix, PerRow
 from jaxnn.training.results.fit import Fit
 from jaxnn.training.results.population import Population
 
 MAX_DENSE_VALUES = 500_000_000
 """Sparse input is made dense, up to this size."""
 
-
+Values: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
@@ -49,7 +51,7 @@ class Estimator(BaseEstimator):
     fits_: list[Fit]
     _saved_attributes: ClassVar[tuple[str, ...]] = ("feature_names_in_", "classes_", "_multilabel")
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
@@ -72,7 +74,9 @@ class Estimator(BaseEstimator):
     def _storable_params(self) -> dict[str, Any]:
         return self.get_params(deep=False)
 
-    def _rows(self, X: Any, y: Any, sample_weight: Any, reset: bool, classes: Any = None) -> Data:
+    def _rows(
+        self, X: Values, y: Any, sample_weight: ArrayLike | None, reset: bool, classes: Any = None
+    ) -> Data:
         """Training or validation rows, with the targets encoded."""
         if y is None:
             validate_data(self, X, y)  # For scikit-learn's own error.
@@ -91,7 +95,7 @@ class Estimator(BaseEstimator):
     def _encoded(self, rows: Data, reset: bool, classes: Any) -> Data:
         raise NotImplementedError
 
-    def _inputs(self, X: Any, reset: bool = False) -> np.ndarray:
+    def _inputs(self, X: Any, reset: bool = False) -> Matrix:
         """`X` as a dense array. `jaxnn` itself then checks that it is finite."""
         is_plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f" and X.size
         goes_by_position = not reset and "feature_names_in_" not in vars(self)
@@ -107,7 +111,7 @@ class Estimator(BaseEstimator):
             )
         return X.toarray()
 
-    def _outputs(self, X: Any, method: str = "predict") -> np.ndarray:
+    def _outputs(self, X: Values, method: str = "predict") -> np.ndarray:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         x = self._inputs(X)
@@ -122,12 +126,12 @@ class Estimator(BaseEstimator):
 
 
 class Regressor(RegressorMixin, Estimator):
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Values) -> PerRow | Matrix:
         """`(rows,)` if y was flat, and otherwise `(rows, outputs)`."""
         return self._outputs(X).astype(np.float64, copy=False)
 
@@ -141,20 +145,20 @@ class Classifier(ClassifierMixin, Estimator):
     classes_: np.ndarray
     _multilabel: bool
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Values) -> Matrix:
         """`(rows, classes)`, in the order of `classes_`; `(rows, labels)` if multi-label."""
         return metrics.per_class(self._outputs(X))
 
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: Values) -> Matrix:
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Values) -> PerRow | Matrix:
         """Labels `(rows,)`; zeros and ones `(rows, labels)` if multi-label."""
         scores, threshold = self._scores(X)
         if self._multilabel:
@@ -162,7 +166,7 @@ class Classifier(ClassifierMixin, Estimator):
         picks = (scores > threshold).view(np.int8) if scores.ndim == 1 else scores.argmax(axis=1)
         return self.classes_.take(picks)
 
-    def _scores(self, X: Any) -> tuple[np.ndarray, float]:
+    def _scores(self, X: Values) -> tuple[np.ndarray, float]:
         """Values that rank the classes, and the one that divides two."""
         if len(getattr(self, "fits_", ())) > 1:
             return self._outputs(X), 0.5
@@ -196,7 +200,7 @@ class Classifier(ClassifierMixin, Estimator):
         targets = y.astype(np.float32) if multilabel else np.searchsorted(self.classes_, y)
         return Data(rows.x, targets, weight=weight)
 
-    def _class_weights(self, y: np.ndarray, weight: Any) -> np.ndarray:
+    def _class_weights(self, y: PerRow | Matrix, weight: PerRow | None) -> PerRow:
         if y.ndim == 1 and isinstance(self.class_weight, str) and self.class_weight == "balanced":
             return metrics.balancing_weights(y, weight)
         if y.ndim == 1 and isinstance(self.class_weight, dict):

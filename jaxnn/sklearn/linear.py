@@ -4,15 +4,18 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from jaxnn import models, require
 from jaxnn.costs import CrossEntropy, SquaredError
 from jaxnn.data import Data
-from jaxnn.sklearn.base import Classifier, Regressor, all_or_nothing, read_only
+from jaxnn.shapes import Matrix, PerColumn, PerRow
+from jaxnn.sklearn.base import Classifier, Regressor, Values, all_or_nothing, read_only
 from jaxnn.training.fit import announce, solve
 from jaxnn.training.preparing.defaults import default_recipe
 from jaxnn.training.preparing.prepare import prepare
+from jaxnn.training.recipe.recipe import Recipe
 from jaxnn.training.recipe.stopping import GradientNorm
 
 
@@ -34,7 +37,7 @@ class LinearRegression(Regressor):
     n_jobs: int | None = None
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Values, y: Values, sample_weight: ArrayLike | None = None) -> Self:
         cost = SquaredError(require.number("alpha", self.alpha))
         data = self._rows(X, y, sample_weight, reset=True)
         fit = solve(prepare(models.LinearRegression(self.fit_intercept), data, cost))
@@ -42,7 +45,7 @@ class LinearRegression(Regressor):
         return self
 
     @property
-    def coef_(self) -> np.ndarray:
+    def coef_(self) -> PerColumn | Matrix:
         return self._like_y(self.fits_[0].params.weight)
 
     @property
@@ -85,11 +88,11 @@ class LogisticRegression(Classifier):
     solver: str = "auto"
     verbose: int = 0
     warm_start: bool = False
-    random_state: Any = None
+    random_state: int | np.random.RandomState | None = None
     n_jobs: int | None = None
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Values, y: Values, sample_weight: ArrayLike | None = None) -> Self:
         require.choice("penalty", self.penalty, ("l2", None))
         require.choice("l1_ratio", self.l1_ratio, (0, None))
         if self.penalty is None:
@@ -110,12 +113,12 @@ class LogisticRegression(Classifier):
         self.fits_ = fits
         return self
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Values) -> PerRow | Matrix:
         """Logits: `(rows,)` for two classes, and otherwise `(rows, classes)`."""
         return self._outputs(X, "logits")
 
     @property
-    def coef_(self) -> np.ndarray:
+    def coef_(self) -> Matrix:
         return read_only(np.concatenate([fit.params.weight for fit in self.fits_]))
 
     @property
@@ -126,7 +129,7 @@ class LogisticRegression(Classifier):
     def n_iter_(self) -> np.ndarray:
         return np.array([fit.steps for fit in self.fits_])
 
-    def _recipe(self, model: models.Model, data: Data) -> Any:
+    def _recipe(self, model: models.Model, data: Data) -> Recipe | None:
         if self.tol is None and self.max_iter is None:
             return None
         recipe = default_recipe(model, data)
@@ -134,5 +137,5 @@ class LogisticRegression(Classifier):
         steps = recipe.steps if self.max_iter is None else require.count("max_iter", self.max_iter)
         return replace(recipe, stop=stop, steps=steps)
 
-    def _combine(self, outputs: list[np.ndarray]) -> np.ndarray:
+    def _combine(self, outputs: list[PerRow]) -> Matrix:
         return np.stack(outputs, axis=1)  # Each label has its own fit.

@@ -6,15 +6,18 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state, column_or_1d
 
 from jaxnn import require
+from jaxnn.costs import CostLike
 from jaxnn.data import Data, as_arrays
 from jaxnn.models import MLP, Layer
 from jaxnn.models.layers import output_for
 from jaxnn.population.fitting import fit_many
-from jaxnn.sklearn.base import Classifier, Estimator, Regressor, all_or_nothing, read_only
+from jaxnn.shapes import Matrix, PerColumn
+from jaxnn.sklearn.base import Classifier, Estimator, Regressor, Values, all_or_nothing, read_only
 from jaxnn.sklearn.mlp_recipe import continued, cost_and_recipe
 from jaxnn.training.fit import announce, solve
 from jaxnn.training.networks.defaults import ONE_BATCH
@@ -65,7 +68,7 @@ class _Network(Estimator):
     learning_rate_init: float | None = None
     max_iter: int | None = None
     shuffle: bool = True
-    random_state: Any = None
+    random_state: int | np.random.RandomState | None = None
     tol: float | None = None
     verbose: bool = False
     warm_start: bool = False
@@ -78,7 +81,7 @@ class _Network(Estimator):
     epsilon: float = 1e-8
     n_iter_no_change: int = 10
     class_weight: Any = None
-    cost: Any = None
+    cost: CostLike | None = None
     optimizer: Any = None
     init: Any = None
     n_networks: int = 1
@@ -88,13 +91,13 @@ class _Network(Estimator):
     @all_or_nothing
     def fit(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
+        X: Values,
+        y: Values,
+        sample_weight: ArrayLike | None = None,
         *,
-        X_val: Any = None,
-        y_val: Any = None,
-        sample_weight_val: Any = None,
+        X_val: Values | None = None,
+        y_val: Values | None = None,
+        sample_weight_val: ArrayLike | None = None,
     ) -> Self:
         """With `X_val` and `y_val`, the weights that do best on those rows are kept."""
         if (X_val is None) != (y_val is None):
@@ -194,11 +197,11 @@ class _Network(Estimator):
         return self.fits_[0]
 
     @property
-    def coefs_(self) -> list[np.ndarray]:
+    def coefs_(self) -> list[Matrix]:
         return [read_only(layer.weight.T) for layer in self._first.params]
 
     @property
-    def intercepts_(self) -> list[np.ndarray]:
+    def intercepts_(self) -> list[PerColumn]:
         return [read_only(layer.bias) for layer in self._first.params]
 
     @property
@@ -243,7 +246,7 @@ class MLPRegressor(Regressor, _Network):
     )
 
     @all_or_nothing
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def partial_fit(self, X: Values, y: Values, sample_weight: ArrayLike | None = None) -> Self:
         """One more epoch on these rows."""
         continues = self.__sklearn_is_fitted__()
         return self._train(self._rows(X, y, sample_weight, not continues), None, continues, True)
@@ -266,7 +269,13 @@ class MLPClassifier(Classifier, _Network):
     )
 
     @all_or_nothing
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
+    def partial_fit(
+        self,
+        X: Values,
+        y: Values,
+        sample_weight: ArrayLike | None = None,
+        classes: ArrayLike | None = None,
+    ) -> Self:
         """One more epoch on these rows. The first call lists all `classes`."""
         continues = self.__sklearn_is_fitted__()
         if not continues and classes is None:

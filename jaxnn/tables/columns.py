@@ -9,6 +9,7 @@ from enum import Enum
 import numpy as np
 import pandas as pd
 
+from jaxnn.shapes import Matrix, PerRow
 from jaxnn.tables.layout import GAPS
 from jaxnn.tables.table import Table
 
@@ -111,7 +112,7 @@ def _has_codes(table: Table, known: pd.Series) -> bool:
     return _nearly_unique(known) and more_than_typos
 
 
-def _counts_rows(name: str, numbers: np.ndarray) -> bool:
+def _counts_rows(name: str, numbers: PerRow) -> bool:
     """Whether whole numbers, all different, are named or spaced as row numbers are."""
     if (numbers != np.floor(numbers)).any():
         return False
@@ -173,7 +174,7 @@ def learn_category(table: Table, training: pd.Series) -> Column:
     return Column(name, categories[shares.argmax()], categories, shares.tolist())
 
 
-def labelled(table: Table, column: pd.Series) -> tuple[tuple[str, ...], np.ndarray]:
+def labelled(table: Table, column: pd.Series) -> tuple[tuple[str, ...], PerRow]:
     """The labels, each in its commonest spelling, and each row's place among them.
 
     They go by value if all are numbers, and otherwise as text. Gaps come last.
@@ -214,7 +215,7 @@ def _plain_form(label: str) -> str | None:
     return unicodedata.normalize("NFKC", label).casefold().rstrip(".").removesuffix(".0")
 
 
-def _codes(column: Column, values: pd.Series) -> np.ndarray:
+def _codes(column: Column, values: pd.Series) -> PerRow:
     """Each value's category, or the only one that it is another spelling of; else -1."""
     categories = column.categories or ()
     spelling = str if column.shares is None else _meaning  # Without shares, none were merged.
@@ -238,7 +239,7 @@ def looks_like_classes(table: Table, target: pd.Series) -> bool:
     return bool(few and (numbers % 1 == 0).all())
 
 
-def strict_numbers(table: Table, column: pd.Series, gaps_allowed: bool = True) -> np.ndarray:
+def strict_numbers(table: Table, column: pd.Series, gaps_allowed: bool = True) -> PerRow:
     numbers, missing = table.numbers(column), gaps(column)
     wrong = numbers.isna() & ~missing if gaps_allowed else numbers.isna()
     if wrong.any():
@@ -252,7 +253,7 @@ def strict_numbers(table: Table, column: pd.Series, gaps_allowed: bool = True) -
 
 def encode(
     table: Table, frame: pd.DataFrame, columns: Sequence[Column]
-) -> tuple[np.ndarray, list[str]]:
+) -> tuple[Matrix, list[str]]:
     """The inputs `(rows, inputs)`, and notes on gaps and unseen labels."""
     width = sum(len(column.inputs) for column in columns)
     if len(frame) * width > MAX_ENCODED_VALUES:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from jaxnn.data import Data
 from jaxnn.models.layers import output_for
+from jaxnn.shapes import Matrix, PerRow
 from jaxnn.tables import columns
 from jaxnn.tables.columns import Column, Kind
 from jaxnn.tables.layout import Dialect, Expected, is_number
@@ -52,7 +53,7 @@ class Schema:
                 "Load it in Python, with jaxnn.load or jaxnn.sklearn.load."
             ) from None
 
-    def read(self, path: Path, dialect: Dialect) -> tuple[np.ndarray, np.ndarray | None, list[str]]:
+    def read(self, path: Path, dialect: Dialect) -> tuple[Matrix, PerRow | None, list[str]]:
         """Another table's inputs and modulator, with columns matched by name, and notes."""
         needed = [column.name for column in self.columns]
         if self.modulator:
@@ -249,7 +250,9 @@ def _left_out(table: Table, column: pd.Series, kind: Kind) -> str:
     return note
 
 
-def _targets(table: Table, target: pd.Series, task: str | None) -> tuple[np.ndarray, Any]:
+def _targets(
+    table: Table, target: pd.Series, task: str | None
+) -> tuple[PerRow, Sequence[str] | None]:
     if task == "regression" or (task is None and not columns.looks_like_classes(table, target)):
         return columns.strict_numbers(table, target), None
     name = str(target.name)
@@ -264,5 +267,5 @@ def _targets(table: Table, target: pd.Series, task: str | None) -> tuple[np.ndar
     return y, classes
 
 
-def _modulator(table: Table, frame: pd.DataFrame, name: str | None) -> np.ndarray | None:
+def _modulator(table: Table, frame: pd.DataFrame, name: str | None) -> PerRow | None:
     return None if name is None else columns.strict_numbers(table, frame[name], gaps_allowed=False)

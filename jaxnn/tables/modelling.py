@@ -11,6 +11,7 @@ from jaxnn import metrics, plot
 from jaxnn.costs import CrossEntropy, default_cost
 from jaxnn.data import Data
 from jaxnn.models import MLP, MODULATED, Layer, Linear, LinearRegression, LogisticRegression, Model
+from jaxnn.shapes import Matrix, PerRow
 from jaxnn.tables.dataset import Dataset, Schema
 from jaxnn.training.fit import announce, fit, solve
 from jaxnn.training.networks.defaults import network_recipe
@@ -107,7 +108,7 @@ def scores(result: Fit, dataset: Dataset) -> tuple[dict[str, tuple[float, float]
     return {name: (ours[name], blind[name]) for name in ours}, baseline
 
 
-def _regression_scores(y: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
+def _regression_scores(y: PerRow, predicted: PerRow) -> dict[str, float]:
     mse = metrics.mse(y, predicted)
     return {
         "RMSE": mse**0.5,
@@ -116,7 +117,7 @@ def _regression_scores(y: np.ndarray, predicted: np.ndarray) -> dict[str, float]
     }
 
 
-def _class_scores(y: np.ndarray, chances: np.ndarray) -> dict[str, float]:
+def _class_scores(y: PerRow, chances: Matrix) -> dict[str, float]:
     return {
         "accuracy": metrics.accuracy(y, chances),
         "balanced accuracy": metrics.accuracy(y, chances, metrics.balancing_weights(y)),
