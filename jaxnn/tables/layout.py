@@ -5,8 +5,8 @@ Nothing here parses text. A row is a list of stripped cells, at least one of whi
 
 import itertools
 import re
+import statistics
 import unicodedata
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -71,7 +71,7 @@ def filled(row: Sequence[str]) -> int:
 
 def commonest(counts: Iterable[int]) -> int:
     """The larger wins a tie, as a title is narrower than its table."""
-    return max(((times, count) for count, times in Counter(counts).items()), default=(0, 0))[1]
+    return max(statistics.multimode(counts), default=0)
 
 
 def guess_separator(samples: Mapping[str, Rows], expected: Expected) -> str:

@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import re
+import statistics
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -138,10 +139,9 @@ def _separator(lines: Sequence[str], dialect: Dialect, expected: Expected) -> st
 
 def _field_count(header: Sequence[str], body: layout.Rows) -> int:
     """What every row must have. All may end in a separator that the header lacks."""
-    counts = Counter(map(len, body))
-    if not counts or counts[len(header)] == max(counts.values()):
+    if not body or len(header) in statistics.multimode(map(len, body)):
         return len(header)
-    return layout.commonest(counts.elements())
+    return layout.commonest(map(len, body))
 
 
 def _plain_rows(body: bytes, separator: str, fields: int) -> bytes | None:
