@@ -160,17 +160,14 @@ class Classifier(ClassifierMixin, Estimator):
 
     def predict(self, X: Values) -> PerRow | Matrix:
         """Labels `(rows,)`; zeros and ones `(rows, labels)` if multi-label."""
-        scores, threshold = self._scores(X)
+        if len(getattr(self, "fits_", ())) > 1:
+            scores, threshold = self._outputs(X), 0.5
+        else:
+            scores, threshold = self._outputs(X, "logits"), 0.0
         if self._multilabel:
             return (scores > threshold).astype(int)
         picks = (scores > threshold).view(np.int8) if scores.ndim == 1 else scores.argmax(axis=1)
         return self.classes_.take(picks)
-
-    def _scores(self, X: Values) -> tuple[np.ndarray, float]:
-        """Values that rank the classes, and the one that divides two."""
-        if len(getattr(self, "fits_", ())) > 1:
-            return self._outputs(X), 0.5
-        return self._outputs(X, "logits"), 0.0
 
     def _encoded(self, rows: Data, reset: bool, classes: Any) -> Data:
         y, weight = rows.y, rows.weight
