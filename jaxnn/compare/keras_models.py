@@ -14,7 +14,6 @@ from jaxnn.compare.leaky_relu import leaky_relu, slope_of
 from jaxnn.models import ACTIVATIONS, MLP, Layer, Linear, Model, Params, output_kind
 from jaxnn.shapes import Matrix
 
-HOW_TO_INSTALL = 'run `pip install ".[tensorflow]"` in the jaxnn source folder'
 _SAME_IN_BOTH = ("sigmoid", "tanh", "relu", "elu", "selu", "gelu", "silu", "softplus")
 _KERAS_LEAKY_SLOPE = 0.2  # Of the activation by name. The layer has a slope of its own.
 _OUR_NAMES = {"linear": "identity", "leaky_relu": leaky_relu(_KERAS_LEAKY_SLOPE)}
@@ -24,9 +23,8 @@ def import_keras() -> Any:
     try:
         import keras
     except ImportError as error:
-        raise ImportError(
-            f"TensorFlow is missing ({error}). To get it, {HOW_TO_INSTALL}."
-        ) from error
+        remedy = 'run `pip install ".[tensorflow]"` in the jaxnn source folder'
+        raise ImportError(f"TensorFlow is missing ({error}). To get it, {remedy}.") from error
     return keras
 
 
