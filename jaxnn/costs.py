@@ -143,7 +143,7 @@ class CrossEntropy(Cost):
         targets = targets_like(logits, data.y, model)
         if categorical:
             return -(targets * jax.nn.log_softmax(logits)).sum(axis=1)
-        return (_softplus(logits) - targets * logits).sum(axis=1)
+        return (jax.nn.softplus(logits) - targets * logits).sum(axis=1)
 
     def require_suitable(self, model: Model, data: Data, n_outputs: int, name: str) -> None:
         _require_logits(model)
@@ -169,19 +169,6 @@ def _require_logits(model: Model) -> None:
             "cost CrossEntropy needs a model with logits and a sigmoid or softmax output, "
             f"got {model!r}"
         )
-
-
-@jax.custom_jvp
-def _softplus(z: jax.Array) -> jax.Array:
-    return jnp.maximum(z, 0) + jnp.log1p(jnp.exp(-jnp.abs(z)))
-
-
-@_softplus.defjvp
-def _softplus_jvp(primals: Any, tangents: Any) -> Any:
-    """The slope is the sigmoid, from the same exponential as the value."""
-    [z], [dz] = primals, tangents
-    small = jnp.exp(jnp.where(z > 0, -z, z))
-    return jnp.maximum(z, 0) + jnp.log1p(small), dz * (jnp.where(z > 0, 1, small) / (1 + small))
 
 
 @dataclass(frozen=True)
