@@ -1,6 +1,6 @@
 """Random bits as a hash of a key and a counter.
 
-`jax.random` takes a third of a second to compile, and its streams may change between releases.
+`jax.random` adds over half a second to a first fit, and its streams may change between releases.
 Starting weights and shuffles need neither its strength nor that cost.
 """
 

@@ -140,9 +140,9 @@ def _scalar_version(
 def _one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Ask XLA's CPU backend to compile `function` as a single kernel.
 
-    It otherwise launches each fused operation apart, at some 50 ns each, which is ten times a
-    tiny step's arithmetic. XLA marks loops this way itself, but only the very smallest. The mark
-    is a hint: results do not depend on it.
+    It otherwise launches each fused operation apart. On JAX 0.10 the mark doubles the speed of a
+    population of tiny networks; on 0.12 it gains nothing. It is an undocumented hint, and results
+    do not depend on it.
     """
 
     def marked(*arguments: Any) -> Any:
