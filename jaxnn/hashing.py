@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 
 def key_of(key: Any, counter: Any) -> jax.Array:
@@ -19,9 +20,10 @@ def key_of(key: Any, counter: Any) -> jax.Array:
 
 def mix(bits: jax.Array) -> jax.Array:
     """MurmurHash3's finaliser: a bijection in which each input bit reaches each output bit."""
-    bits = (bits ^ (bits >> 16)) * np.uint32(0x85EBCA6B)
-    bits = (bits ^ (bits >> 13)) * np.uint32(0xC2B2AE35)
-    return bits ^ (bits >> 16)
+    # Through `lax`, since each operator would be traced as a function of its own.
+    for shift, factor in np.array([(16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)], np.uint32):
+        bits = lax.mul(lax.bitwise_xor(bits, lax.shift_right_logical(bits, shift)), factor)
+    return bits
 
 
 def unit_fraction(bits: jax.Array) -> jax.Array:
