@@ -1,5 +1,6 @@
 """Train one small model or a hundred thousand in one call, on JAX and Optax."""
 
+import jaxnn.runtime.startup  # noqa: F401
 from jaxnn import datasets, io, metrics
 from jaxnn.costs import Cost, CrossEntropy, SquaredError
 from jaxnn.data import Data
