@@ -20,6 +20,7 @@ from jaxnn.models.protocol import FromLogits
 from jaxnn.ownership import is_stock
 from jaxnn.training.networks.averaged_adam import averaged_adam
 from jaxnn.training.networks.noise_adam import noise_adam
+from jaxnn.training.networks.schedules import geometric, warm_cosine
 from jaxnn.training.problem import Problem
 from jaxnn.training.recipe.optimizer import Call
 from jaxnn.training.recipe.recipe import Recipe
@@ -45,9 +46,7 @@ cosine_decay_schedule cosine_onecycle_schedule exponential_decay linear_onecycle
 linear_schedule polynomial_schedule warmup_constant_schedule warmup_cosine_decay_schedule
 warmup_exponential_decay_schedule"""
 _FUNCTIONS: dict[str, Any] = {
-    "averaged_adam": averaged_adam,
-    "newton": newton,
-    "noise_adam": noise_adam,
+    **{own.__name__: own for own in (averaged_adam, geometric, newton, noise_adam, warm_cosine)},
     **models.ACTIVATIONS,
     **{f"optax.{name}": getattr(optax, name) for name in _OPTAX.split() if hasattr(optax, name)},
 }

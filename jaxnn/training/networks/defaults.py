@@ -12,6 +12,7 @@ from jaxnn.models import MLP, Model, Network, is_modulated
 from jaxnn.shapes import Matrix
 from jaxnn.targets import count_outputs
 from jaxnn.training.networks.averaged_adam import averaged_adam
+from jaxnn.training.networks.schedules import geometric, warm_cosine
 from jaxnn.training.recipe.optimizer import Optimizer, Schedule
 from jaxnn.training.recipe.recipe import Recipe
 from jaxnn.training.recipe.validation import Validation
@@ -54,13 +55,13 @@ def network_recipe(
         epochs = max(epochs, -(-habits.least_steps // per_epoch), 20)
     steps = require.count("epochs", epochs) * per_epoch
     peak = habits.rate if learning_rate is None else require.number("learning_rate", learning_rate)
+    end = peak / (10 if is_ours else 100)  # A resumed fit goes on at it.
     rate = Schedule(
-        optax.warmup_cosine_decay_schedule,
-        init_value=peak / 100,
+        warm_cosine,
         peak_value=peak,
-        warmup_steps=steps // 20,
-        decay_steps=steps,
-        end_value=peak / (10 if is_ours else 100),  # A resumed fit goes on at it.
+        end_value=end,
+        warmup_steps=float(steps // 20),
+        steps=float(steps),
     )
     if not is_ours:
         return Recipe(Optimizer(optax.adam, learning_rate=rate), None, epochs, batch_size)
@@ -69,13 +70,7 @@ def network_recipe(
     first, last, decay = (each / max(n_rows, 160) for each in (*habits.penalties, habits.decay))
     penalty: Any = math.sqrt(first * last)
     if penalty and is_tuned:
-        penalty = Schedule(
-            optax.exponential_decay,
-            init_value=first,
-            transition_steps=steps,
-            decay_rate=last / first,
-            end_value=last,
-        )
+        penalty = Schedule(geometric, init_value=first, end_value=last, steps=float(steps))
     optimizer = Optimizer(
         averaged_adam,
         learning_rate=rate,
