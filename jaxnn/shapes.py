@@ -18,5 +18,5 @@ Batch: TypeAlias = Annotated[jax.Array, "(rows, columns)"]
 
 # Made on the host, and then traced.
 Number: TypeAlias = Annotated[jax.Array | float, "()"]
-Count: TypeAlias = Annotated[jax.Array | int, "()"]
+Count: TypeAlias = Annotated[jax.Array | np.int32 | int, "()"]
 Array: TypeAlias = jax.Array | np.ndarray

@@ -1,4 +1,3 @@
-import gc
 import os
 from pathlib import Path
 
@@ -50,13 +49,13 @@ def tensorflow_fits(keras):
     return tensorflow_fits
 
 
-@pytest.fixture(autouse=True)
-def room_for_programs():
-    """Each compiled program holds some 170 of the 65,530 memory maps that Linux allows."""
-    maps = Path("/proc/self/maps")
-    if maps.exists() and maps.read_bytes().count(b"\n") > 35_000:
-        jax.clear_caches()
-        gc.collect()
+@pytest.fixture(scope="session", autouse=True)
+def stored_programs(tmp_path_factory, worker_id):
+    """One new folder for the run, which its workers share."""
+    own = tmp_path_factory.getbasetemp()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAXNN_CACHE", str(own if worker_id == "master" else own.parent))
+        yield
 
 
 @pytest.fixture

@@ -1,11 +1,9 @@
 """The `jaxnn` command. Each command has a file that parses, calls and prints."""
 
-import os
+import gc
 import sys
 import warnings
-from pathlib import Path
 
-import jax
 import typer
 
 from jaxnn.cli import boolmap, compare, fit, nn, predict, trials
@@ -32,8 +30,9 @@ for command in (
 
 
 def main() -> None:
-    _cache_compilations()
-    sys.exit(run(sys.argv[1:] or ["--help"]))
+    status = run(sys.argv[1:] or ["--help"])
+    gc.freeze()  # Else Python spends a third of a second looking for garbage as it exits.
+    sys.exit(status)
 
 
 def run(arguments: list[str]) -> int:
@@ -58,12 +57,3 @@ def run(arguments: list[str]) -> int:
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     complain(f"warning: {message}")
-
-
-def _cache_compilations() -> None:
-    """Keep compiled programs in the user's cache folder, unless they have chosen for JAX."""
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jaxnn"
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-        warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")

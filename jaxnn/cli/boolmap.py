@@ -9,9 +9,9 @@ from typer import Option
 
 from jaxnn.cli import options
 from jaxnn.cli.terminal import save_figures, say
-from jaxnn.io.atomic import write_atomically
 from jaxnn.models import MODULATED
 from jaxnn.population.boolean_map import PUBLISHED_EPOCHS, PUBLISHED_NETWORKS, boolean_map
+from jaxnn.runtime.atomic import write_atomically
 
 
 def boolmap(

@@ -11,7 +11,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from jaxnn.io.atomic import PathLike, write_atomically
+from jaxnn.runtime.atomic import PathLike, write_atomically
 
 FORMAT_VERSION = 2
 Arrays = dict[str, np.ndarray]

@@ -6,7 +6,7 @@ import numpy as np
 from jaxnn.io import format_1
 from jaxnn.io.container import Arrays
 from jaxnn.models.sizes import param_shapes
-from jaxnn.runtime.trees import named
+from jaxnn.runtime.trees import named, within
 from jaxnn.training.loop.state import COSTS, Log, Outcome
 from jaxnn.training.problem import Problem
 from jaxnn.training.recipe.status import BY_CODE
@@ -40,12 +40,3 @@ def from_arrays(arrays: Arrays, problem: Problem) -> Outcome:
         log=Log(read("log.steps", points, kind="i"), values),
         **costs | counts,
     )
-
-
-def within(arrays: Arrays, prefix: str) -> Arrays:
-    """Those whose names start with `prefix` and a dot, without those."""
-    return {
-        name[len(prefix) + 1 :]: own
-        for name, own in arrays.items()
-        if name.startswith(prefix + ".")
-    }

@@ -9,9 +9,9 @@ from jaxnn import require
 from jaxnn.costs import as_cost
 from jaxnn.data import Data, as_arrays, matched
 from jaxnn.io import container, format_1, outcomes
-from jaxnn.io.atomic import PathLike
 from jaxnn.io.settings import Decoder, Encoder
-from jaxnn.runtime.trees import named
+from jaxnn.runtime.atomic import PathLike
+from jaxnn.runtime.trees import named, within
 from jaxnn.training.problem import Problem
 from jaxnn.training.recipe.recipe import Recipe
 from jaxnn.training.recipe.validation import Validation
@@ -118,7 +118,7 @@ def _population(description: Any, arrays: container.Arrays, problems: Any) -> Po
     problem_of, group_of, row_of, _ = members.reshape(-1, 4).T
     groups = []
     for number in range(group_of.max() + 1):
-        own, stored = group_of == number, outcomes.within(arrays, f"group.{number}")
+        own, stored = group_of == number, within(arrays, f"group.{number}")
         groups.append(outcomes.from_arrays(stored, problems[problem_of[own][0]]))
     sizes = np.array([len(group.status) for group in groups])
     if members.min() < 0 or (row_of >= sizes[group_of]).any() or problem_of.max() >= len(problems):

@@ -5,9 +5,9 @@ import os
 
 import numpy as np
 
-from jaxnn.io.atomic import PathLike, write_atomically
 from jaxnn.models import ACTIVATIONS, MLP, UESMANN, HInput, Layer, Network, OutputBlending, Params
 from jaxnn.models.mlp import MAX_HIDDEN_LAYERS
+from jaxnn.runtime.atomic import PathLike, write_atomically
 
 _KINDS: dict[int, type[Network]] = {1000: MLP, 1001: OutputBlending, 1002: HInput, 1003: UESMANN}
 

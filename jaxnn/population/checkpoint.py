@@ -10,10 +10,10 @@ import jax
 import numpy as np
 
 from jaxnn.io import container, outcomes
-from jaxnn.io.atomic import PathLike, write_atomically
 from jaxnn.io.saving import storable
 from jaxnn.io.settings import Encoder
 from jaxnn.population.planning import BlockPlan
+from jaxnn.runtime.atomic import PathLike, write_atomically
 from jaxnn.runtime.trees import named
 from jaxnn.training.assembling.inputs import numbers_of
 from jaxnn.training.loop.state import Outcome

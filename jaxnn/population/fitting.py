@@ -14,11 +14,11 @@ import numpy as np
 from jaxnn import require
 from jaxnn.costs import CostLike
 from jaxnn.data import Data
-from jaxnn.io.atomic import PathLike
 from jaxnn.models import Model, Params
 from jaxnn.population.checkpoint import Checkpoint, edition_of
 from jaxnn.population.planning import BlockPlan, plan_blocks
 from jaxnn.population.running import run_blocks
+from jaxnn.runtime.atomic import PathLike
 from jaxnn.runtime.devices import default_device
 from jaxnn.runtime.progress import ProgressBar
 from jaxnn.training.finishing import finished
@@ -68,6 +68,7 @@ def fit_many(
     seed_array = _as_seeds(seeds, math.prod(grid.values()))
     combinations = itertools.product(*(lists.get(name, [value]) for name, value in given.items()))
     shared: Any = {"init": init, "edition": edition_of(checkpoint), "meanings": {}}
+    shared["most_rows"] = max(map(_length, lists.get("data", [data])))
     problems = [prepare(model, *combination, **shared) for combination in combinations]  # type: ignore[arg-type]
     _require_room(problems, len(seed_array))
 
@@ -102,6 +103,14 @@ def fit_many(
                 runs,
             ) from None
     return _population(problems, seed_array, grid, plans, done)
+
+
+def _length(data: Any) -> int:
+    """1 for what has none, which `prepare` will refuse."""
+    try:
+        return len(data.x)
+    except (AttributeError, TypeError):
+        return 1
 
 
 def _as_seeds(seeds: Any, n_problems: int) -> np.ndarray:

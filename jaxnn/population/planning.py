@@ -66,19 +66,19 @@ def plan_blocks(problems: Sequence[Problem], n_seeds: int, on_cpu: bool) -> list
 def _form(problem: Problem) -> Hashable:
     """What problems must have in common to be members of one block."""
     rows, (numbers, structure) = problem.rows, jax.tree.flatten(numbers_of(problem))
-    held = rows.held_from and (_shapes(rows.held_from), np.shape(rows.held_at))  # type: ignore[arg-type]
-    timing = (problem.total_steps, problem.interval)
-    return problem.spec, structure, *map(np.shape, numbers), timing, _shapes(rows.data), held
+    timing = (problem.total_steps, problem.interval, problem.spec.is_full_batch or rows.n_train)
+    tables = (_columns(rows.data), rows.held_from and _columns(rows.held_from))
+    return problem.spec, structure, *map(np.shape, numbers), timing, tables
 
 
-def _shapes(data: Data) -> Hashable:
-    return tuple(None if f is None else f.shape for f in (data.x, data.y, data.h, data.weight))
+def _columns(data: Data) -> Hashable:
+    return data.x.shape[1], data.y.shape[1], data.h is None, data.weight is None
 
 
 def _widest(problems: Sequence[Problem], n_seeds: int, on_cpu: bool) -> int:
     first, members = problems[0], len(problems) * n_seeds
     spec, n_params, x, held = first.spec, first.n_params, first.rows.data.x, first.rows.held_from
-    rows = len(x) + (len(held.x) if held else 0)
+    rows = max(len(x), spec.n_rows) + (len(held.x) if held else 0)
     values = 50 * n_params + rows * (4 * count_units(first.shapes) + 4) + 2048
     if any(each.scaling is not first.scaling or each.rows.data.x is not x for each in problems):
         values += 2 * rows * first.n_inputs  # Each member has its own copy of x,

@@ -13,10 +13,10 @@ import optax
 from jaxnn import require
 from jaxnn.costs import CostLike
 from jaxnn.data import Data, as_arrays
-from jaxnn.io.atomic import PathLike, write_atomically
 from jaxnn.io.saving import save
 from jaxnn.models import Model, Network
 from jaxnn.population.fitting import MAX_MEMBERS, fit_many
+from jaxnn.runtime.atomic import PathLike, write_atomically
 from jaxnn.shapes import Matrix, PerMember
 from jaxnn.training.preparing.prepare import prepare
 from jaxnn.training.recipe.optimizer import Optimizer

@@ -13,6 +13,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxnn.runtime.programs import MOST_KEPT, forget_programs
+
 _FIRST_ARRAYS: dict[str, list[np.ndarray]] = {}
 
 
@@ -20,7 +22,7 @@ _FIRST_ARRAYS: dict[str, list[np.ndarray]] = {}
 class Keyed:
     """A static argument that is compared by its `key` alone."""
 
-    value: Any = field(compare=False)
+    value: Any = field(compare=False, repr=False)
     key: Any
 
 
@@ -41,11 +43,13 @@ def meaning_of(function: Callable[..., Any], *arguments: Any) -> str:
 
 def _drop_if_overwritten(meaning: str, arrays: list[np.ndarray]) -> None:
     """A compiled program may read the user's arrays in place, and they may have changed since."""
-    first = _FIRST_ARRAYS.setdefault(meaning, arrays)
-    if any(then.tobytes() != now.tobytes() for then, now in zip(first, arrays, strict=True)):
-        jax.clear_caches()
+    first = _FIRST_ARRAYS.get(meaning, arrays)
+    has_changed = any(a.tobytes() != b.tobytes() for a, b in zip(first, arrays, strict=True))
+    if has_changed or len(_FIRST_ARRAYS) > 4 * MOST_KEPT:
+        forget_programs()
         _FIRST_ARRAYS.clear()
-        _FIRST_ARRAYS[meaning] = arrays
+    if any(array.size > 1 for array in arrays):
+        _FIRST_ARRAYS.setdefault(meaning, arrays)
 
 
 def _constants(node: Any) -> Iterator[Any]:

@@ -1,7 +1,6 @@
 """The JAX settings under which jaxnn works, whatever the user's are."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from typing import Any
 
 import jax
@@ -19,16 +18,15 @@ _FIXED: tuple[tuple[Any, Any], ...] = (
 )
 
 
-@contextmanager
-def precision(dtype: str) -> Iterator[None]:
-    """JAX's settings for work in `dtype`, for this thread and this scope alone."""
+def precision(dtype: str) -> ExitStack:
+    """JAX's settings for work in `dtype`, for this thread and the `with` block around the call."""
     x64: Any = (jax.enable_x64, dtype == "float64")
     products: Any = (jax.default_matmul_precision, full_precision(default_device().platform))
-    with ExitStack() as scope:
-        for setting, value in (x64, products, *_FIXED):
-            if setting.value != value:  # Entering them all would slow a small prediction.
-                scope.enter_context(setting(value))
-        yield
+    scope = ExitStack()
+    for setting, value in (x64, products, *_FIXED):
+        if setting.value != value:  # Entering them all would slow a small prediction.
+            scope.enter_context(setting(value))
+    return scope
 
 
 def full_precision(platform: str) -> str | None:

@@ -28,3 +28,12 @@ def _names(structure: Any, prefix: str) -> tuple[str, ...]:
             name += "'"
         names[name] = None
     return tuple(names)
+
+
+def within(arrays: dict[str, Any], prefix: str) -> dict[str, Any]:
+    """Those whose names start with `prefix` and a dot, without those."""
+    return {
+        name[len(prefix) + 1 :]: own
+        for name, own in arrays.items()
+        if name.startswith(prefix + ".")
+    }

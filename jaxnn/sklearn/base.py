@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from jaxnn import io, metrics
 from jaxnn.data import Data, as_per_row
-from jaxnn.io.atomic import PathLike
+from jaxnn.runtime.atomic import PathLike
 from jaxnn.shapes import Matrix, PerRow
 from jaxnn.training.results.fit import Fit
 from jaxnn.training.results.population import Population

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from jaxnn.io.atomic import PathLike
 from jaxnn.io.saving import load_with_notes
+from jaxnn.runtime.atomic import PathLike
 from jaxnn.sklearn.linear import LinearRegression, LogisticRegression
 from jaxnn.sklearn.mlp import MLPClassifier, MLPRegressor
 from jaxnn.training.results.population import Population

@@ -28,7 +28,10 @@ def finished(problems: Sequence[Problem], outcome: Outcome) -> Outcome:
 
 
 def _of_one(problem: Problem, outcome: Outcome) -> Outcome:
-    ours = outcome._replace(params=fold(problem, outcome.params))
+    params = outcome.params
+    if problem.small_width is not None:
+        params = params._replace(weight=params.weight[..., : problem.n_scaled_inputs])
+    ours = outcome._replace(params=fold(problem, params))
     if problem.is_regression:
         ours = concluded(problem, ours)
     return ours if problem.folded else outcome._replace(status=ours.status)

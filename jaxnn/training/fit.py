@@ -1,28 +1,22 @@
 """`fit`: a population of one."""
 
 import warnings
-from collections.abc import Hashable
 
 from jaxnn import require
 from jaxnn.costs import CostLike
 from jaxnn.data import Data
 from jaxnn.models import Model, Params
-from jaxnn.runtime.devices import default_device
-from jaxnn.runtime.precision import precision
 from jaxnn.runtime.progress import ProgressBar
 from jaxnn.training.assembling.block import assemble
 from jaxnn.training.finishing import finished
 from jaxnn.training.loop import driver
-from jaxnn.training.loop.advance import start
 from jaxnn.training.loop.spec import Block
-from jaxnn.training.loop.state import Outcome, State
+from jaxnn.training.loop.state import Named, Outcome
 from jaxnn.training.preparing.prepare import prepare
 from jaxnn.training.problem import Problem
 from jaxnn.training.recipe.recipe import Recipe
 from jaxnn.training.recipe.status import ConvergenceWarning, Diverged, Interrupted, Status
 from jaxnn.training.results.fit import Fit
-
-_STARTS: dict[Hashable, State] = {}
 
 
 def fit(
@@ -60,34 +54,16 @@ def fit(
 def solve(problem: Problem, seed: int = 0, progress: bool | None = None) -> Fit:
     """Run a prepared problem. How it ended is left in `status`, for the caller to `announce`."""
     block = assemble([problem]).with_seeds([seed := require.seed("seed", seed)])
-    outcome = run_alone(problem, block, _known_start(problem, block), progress)
+    outcome = run_alone(problem, block, None, progress)
     return Fit(problem.remembered(), seed, outcome)
 
 
 def run_alone(
-    problem: Problem, block: Block, state: State | None, progress: bool | None
+    problem: Problem, block: Block, state: Named | None, progress: bool | None
 ) -> Outcome:
     with ProgressBar(f"Fitting {type(problem.model).__name__}", progress) as bar:
         outcome = driver.run(block, state, on_progress=bar, catch_interrupt=True)
     return finished([problem], outcome).members(0)
-
-
-def _known_start(problem: Problem, block: Block) -> State | None:
-    """A small regression's start depends on neither its rows nor its seed, so it is made once.
-
-    Making it would take a tenth of the fit's time.
-    """
-    spec, recipe = block.spec, problem.recipe
-    is_fixed = problem.is_regression and spec.exact and not spec.meaning
-    if not is_fixed or problem.init is not None or problem.n_params > 64:
-        return None
-    key = (spec, recipe.optimizer, len(recipe.rules), default_device())
-    if (state := _STARTS.get(key)) is None:
-        if len(_STARTS) >= 64:
-            _STARTS.clear()
-        with precision(spec.dtype):
-            state = _STARTS[key] = start(spec, block.inputs, None)
-    return state
 
 
 def announce(fit: Fit, category: type[Warning] = ConvergenceWarning) -> Fit:

@@ -6,11 +6,12 @@ from typing import Any
 
 from jaxnn.costs import CostLike
 from jaxnn.data import Data
-from jaxnn.models import Linear, Model, Params
+from jaxnn.models import Linear, Model, Params, is_built_in
 from jaxnn.models.sizes import count_params, param_shapes
+from jaxnn.ownership import is_stock
 from jaxnn.shapes import RowNumbers
 from jaxnn.training.loop.spec import Spec
-from jaxnn.training.recipe.optimizer import searches
+from jaxnn.training.recipe.optimizer import is_stock_call, searches
 from jaxnn.training.recipe.recipe import Recipe
 from jaxnn.training.scaling.scaling import Scaling
 
@@ -31,6 +32,16 @@ class Rows:
     @property
     def train(self) -> Data:
         return self.data if self.train_at is None else self.data.take(self.train_at)
+
+    @property
+    def n_train(self) -> int:
+        return len(self.data.x if self.train_at is None else self.train_at)
+
+    @property
+    def n_held(self) -> int:
+        if self.held_from is None:
+            return 0
+        return len(self.held_from.x if self.held_at is None else self.held_at)
 
     @property
     def held(self) -> Data | None:
@@ -57,6 +68,7 @@ class Problem:
     edition: int  # Of the rules for the held-out rows, the scaling and the fingerprint.
     folded: bool  # The kept parameters are stored in the user's units, in float64.
     origin: int = 0  # The step at which these rows were first seen.
+    small_width: int | None = None  # A small regression's scaled inputs, with any padding.
     meaning: str = ""  # What the user's own code in the model and the cost computed.
 
     rows: Rows = field(default=_ABSENT, metadata=_UNSAVED)
@@ -71,6 +83,17 @@ class Problem:
     def is_regression(self) -> bool:
         return isinstance(self.model, Linear)
 
+    @cached_property
+    def has_stock_cost(self) -> bool:
+        """Whether the model and the cost hold none of the user's code."""
+        return is_built_in(self.model) and is_stock(type(self.cost))
+
+    @cached_property
+    def is_stock(self) -> bool:
+        """Whether the optimizer and the rules hold none either."""
+        are_rules_stock = all(is_stock(type(rule)) for rule in self.recipe.rules)
+        return self.has_stock_cost and is_stock_call(self.recipe.optimizer) and are_rules_stock
+
     @property
     def is_stepwise(self) -> bool:
         """See `Spec.stepwise`. scikit-learn measures a cost before its step, not after."""
@@ -81,11 +104,16 @@ class Problem:
     def n_scaled_inputs(self) -> int:
         return self.n_inputs if self.scaling is None else self.scaling.x_map.shape[-1]
 
+    @property
+    def padded_inputs(self) -> int:
+        """`n_inputs`, with as much padding as the scaled inputs have."""
+        return max(self.n_inputs, self.small_width or 0)
+
     @cached_property
     def shapes(self) -> Params:
         """Of the parameters, in the descent's coordinates."""
         return param_shapes(self.model, self.n_scaled_inputs, self.n_outputs)
 
-    @property
+    @cached_property
     def n_params(self) -> int:
         return count_params(self.shapes)

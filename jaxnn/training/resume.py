@@ -2,26 +2,23 @@
 
 from dataclasses import replace
 
-import jax
 import numpy as np
 
 from jaxnn import require
 from jaxnn.costs import CostLike, as_cost
 from jaxnn.data import Data
 from jaxnn.ownership import is_stock
-from jaxnn.runtime.precision import precision
-from jaxnn.runtime.trees import named
+from jaxnn.runtime.trees import within
 from jaxnn.training.assembling.block import assemble
 from jaxnn.training.fit import announce, run_alone
-from jaxnn.training.loop.advance import start
+from jaxnn.training.loop import driver
 from jaxnn.training.loop.clock import MAX_STEPS
 from jaxnn.training.loop.spec import Block
-from jaxnn.training.loop.state import Log, State
+from jaxnn.training.loop.state import Log, Named
 from jaxnn.training.preparing.prepare import prepare
 from jaxnn.training.problem import Problem
 from jaxnn.training.recipe.recipe import Recipe
 from jaxnn.training.recipe.status import Status
-from jaxnn.training.recipe.stepper import holds_gradient
 from jaxnn.training.regression.defaults import steps_before_host
 from jaxnn.training.results.fit import Fit
 from jaxnn.training.scaling.limits import leaves_rows_raw
@@ -80,7 +77,7 @@ def resume(
     block = assemble([problem]).with_seeds([fit.seed])
     last_check = int(fit.outcome.last_check) if is_same else -1
     block = block._replace(clock=block.clock._replace(step=fit.steps, last_check=last_check))
-    outcome = run_alone(problem, block, _state_of(fit, problem, block, is_same), progress)
+    outcome = run_alone(problem, block, _state_of(fit, block, is_same), progress)
     outcome = outcome._replace(log=_after(fit.outcome.log, fit.steps, outcome.log))
     return announce(Fit(problem.remembered(), fit.seed, outcome))
 
@@ -116,33 +113,31 @@ def _is_same(problem: Problem, before: Problem) -> bool:
     return same_code and settings(problem) == settings(before)
 
 
-def _state_of(fit: Fit, problem: Problem, block: Block, is_same: bool) -> State:
+def _state_of(fit: Fit, block: Block, is_same: bool) -> Named:
     """A fresh state, with whatever carries over from the fit's put in by name."""
-    saved, params = fit.outcome.state, block.init
-    if params is None:
-        leaves = [saved.get(name) for name in named(problem.shapes, "point.params")]
-        params = jax.tree.unflatten(jax.tree.structure(problem.shapes), leaves)
-    with precision(problem.dtype):
-        fresh = start(block.spec, block.inputs, params)._replace(steps=np.int32(fit.steps))
+    saved = fit.outcome.state
     if block.init is not None:  # The coordinates have changed, so the moments mean nothing.
-        return fresh
-
-    def shapes(leaves: dict[str, np.ndarray]) -> dict[str, object]:
-        return {k: (v.shape, v.dtype) for k, v in leaves.items() if k.startswith(_OPTIMIZER)}
-
-    if shapes(saved) != shapes(own := named(fresh)):
-        raise ValueError("the fit's state does not suit this optimizer; resume with the same kind")
-    state = jax.tree.unflatten(
-        jax.tree.structure(fresh), [saved.get(*each) for each in own.items()]
+        return driver.starting_state(block) | {"steps": saved["steps"]}
+    fresh = driver.starting_state(
+        block._replace(init=within(saved, "point.params") or saved["point.params"])
     )
+
+    def shapes(state: Named) -> dict[str, object]:
+        return {k: (v.shape, v.dtype) for k, v in state.items() if k.startswith(_OPTIMIZER)}
+
+    if shapes(saved) != shapes(fresh):
+        raise ValueError("the fit's state does not suit this optimizer; resume with the same kind")
     if is_same:
-        was_stopped = fit.status not in (Status.max_steps, Status.interrupted)
-        return state._replace(
-            status=fresh.status, streaks=fresh.streaks if was_stopped else state.streaks
-        )
-    if holds_gradient(state.point.optimizer):  # That memory is of the old cost.
-        return fresh
-    return fresh._replace(point=fresh.point._replace(optimizer=state.point.optimizer))
+        is_over = fit.status not in (Status.max_steps, Status.interrupted)
+        renewed = ("status", "streaks") if is_over else ("status",)
+        carried = [name for name in fresh if name in saved and not name.startswith(renewed)]
+    elif any(name.endswith(".value") for name in shapes(saved)) and any(
+        ".grad" in name for name in shapes(saved)
+    ):
+        carried = ["steps"]  # A line search's memory is of the old cost.
+    else:
+        carried = ["steps", *shapes(saved)]
+    return fresh | {name: saved[name] for name in carried}
 
 
 def _after(earlier: Log, steps: int, later: Log) -> Log:

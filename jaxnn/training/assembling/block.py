@@ -9,11 +9,14 @@ from numpy.typing import ArrayLike
 
 from jaxnn import require
 from jaxnn.runtime.devices import default_device
+from jaxnn.runtime.memory import padded
 from jaxnn.shapes import Matrix
 from jaxnn.training.assembling.inputs import inputs_of
 from jaxnn.training.loop.clock import LONE_HISTORY, Clock
 from jaxnn.training.loop.spec import Block
 from jaxnn.training.problem import Problem
+
+_COUNTS = {np.dtype(np.int32), np.dtype(np.uint32)}
 
 
 def assemble(
@@ -28,7 +31,9 @@ def assemble(
     axis = -1 if first.spec.batch_size == 1 else 0
     leaves, axes, structure = [], [], jax.tree.structure(own[id(first)])
     for at, leaf in enumerate(flat[id(first)]):
-        shared = all(each[at] is leaf or np.array_equal(each[at], leaf) for each in flat.values())
+        shared = len(flat) == 1 or all(
+            each[at] is leaf or np.array_equal(each[at], leaf) for each in flat.values()
+        )
         if not shared:
             leaf = np.stack([flat[id(problem)][at] for problem in problems], axis)
         leaves.append(_as_argument(leaf, first.dtype))
@@ -43,6 +48,8 @@ def assemble(
     init = first.init
     if init is not None and width > 1:
         init = jax.tree.map(lambda *own: np.stack(own), *(problem.init for problem in problems))
+    if init is not None and first.small_width:
+        init = init._replace(weight=padded(init.weight, *init.weight.shape[:-1], first.small_width))
     spec = replace(
         first.spec, width=width, axes=tuple(axes), on_cpu=default_device().platform == "cpu"
     )
@@ -57,15 +64,17 @@ class _Once:
     def __init__(self) -> None:
         self._results: dict[Hashable, Matrix] = {}
 
-    def __call__(self, function: Callable[..., Matrix], table: Matrix, *rest: object) -> Matrix:
+    def __call__(
+        self, function: Callable[..., Matrix], table: Matrix, shape: object, *rest: object
+    ) -> Matrix:
         view = (table.__array_interface__["data"], table.shape, table.strides, table.dtype)
-        key = (function, view, *map(id, rest))
+        key = (function, view, shape, *map(id, rest))
         if key not in self._results:
-            self._results[key] = function(table, *rest)
+            self._results[key] = function(table, shape, *rest)
         return self._results[key]
 
 
 def _as_argument(leaf: ArrayLike, dtype: str) -> np.ndarray:
     """Row numbers and seeds stay as they are; every other number takes the fit's dtype."""
-    leaf = np.asarray(leaf)
-    return leaf if leaf.dtype in (np.int32, np.uint32) else leaf.astype(dtype, copy=False)
+    is_count = getattr(leaf, "dtype", None) in _COUNTS
+    return np.asarray(leaf, None if is_count else dtype)

@@ -1,62 +1,77 @@
 """One problem's `Inputs`: its settings as numbers, and its rows as the loop reads them."""
 
 from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
-from jaxnn.costs import as_cost, is_least_squares
+from jaxnn.costs import CostLike, as_cost, is_least_squares
 from jaxnn.data import Data
 from jaxnn.ownership import is_stock
-from jaxnn.runtime.memory import aligned_empty, for_each_chunk
+from jaxnn.runtime.memory import aligned_empty, for_each_chunk, padded
 from jaxnn.shapes import Matrix, RowNumbers
 from jaxnn.training.assembling.units import units_of
 from jaxnn.training.loop.order import cycle_of
 from jaxnn.training.loop.spec import Inputs
 from jaxnn.training.problem import Problem
-from jaxnn.training.recipe.optimizer import setting_of
+from jaxnn.training.recipe.optimizer import OptimizerLike, setting_of
 from jaxnn.training.recipe.setting import Setting
+from jaxnn.training.recipe.stopping import StopRule
+from jaxnn.training.regression.defaults import optimizer_of
 from jaxnn.training.scaling.scaling import Scaling
+from jaxnn.training.scaling.units import Units
 
 
 def numbers_of(problem: Problem) -> Inputs:
     """All but the rows."""
-    recipe, cost, weight = problem.recipe, as_cost(problem.cost), problem.rows.data.weight
-    is_stock_cost, booked_share = is_stock(type(problem.cost)), None
+    recipe, rows, booked_share = problem.recipe, problem.rows, None
     if recipe.conventions == "sklearn":
-        booked_share = 1 / problem.n_outputs if is_least_squares(cost) else 1.0
-    l2 = np.array(cost.l2) if isinstance(cost.l2, tuple) else cost.l2
-    weight = _picked(weight, problem.rows.train_at)
+        booked_share = 1 / problem.n_outputs if is_least_squares(as_cost(problem.cost)) else 1.0
+    weight, is_stock_cost = _picked(rows.data.weight, rows.train_at), is_stock(type(problem.cost))
+    settings = _stock_settings if problem.is_stock else _settings
     return Inputs(
         np.zeros((), np.uint32),
-        Setting.of(cost, {"l2": l2}, is_stock_cost),
-        setting_of(recipe.optimizer),
-        tuple(
-            Setting.of(
-                rule, {name: getattr(rule, name) for name in rule.traced}, is_stock(type(rule))
-            )
-            for rule in recipe.rules
-        ),
+        *settings(problem.cost, optimizer_of(problem), recipe.rules, problem.padded_inputs),
         *units_of(problem),
-        total_weight=float(problem.spec.n_rows if weight is None else weight.sum()),
+        total_weight=float(rows.n_train if weight is None else weight.sum()),
         margin=recipe.holdout.margin if recipe.holdout and is_stock_cost else None,
         booked_share=booked_share,
+        n_rows=np.int32(rows.n_train) if problem.spec.padded else None,
+        n_held=np.int32(rows.n_held) if problem.spec.padded and recipe.holdout else None,
     )
+
+
+def _settings(
+    cost: CostLike, optimizer: OptimizerLike, rules: tuple[StopRule, ...], n_inputs: int
+) -> tuple[Setting, Setting, tuple[Setting, ...]]:
+    l2 = as_cost(cost).l2
+    l2 = padded(np.array(l2), n_inputs) if isinstance(l2, tuple) else l2
+    stop = (
+        Setting.of(r, {name: getattr(r, name) for name in r.traced}, is_stock(type(r)))
+        for r in rules
+    )
+    return (
+        Setting.of(as_cost(cost), {"l2": l2}, is_stock(type(cost))),
+        setting_of(optimizer),
+        tuple(stop),
+    )
+
+
+_stock_settings: Any = lru_cache(maxsize=256)(_settings)
 
 
 def inputs_of(problem: Problem, make: Callable[..., Matrix]) -> Inputs:
     """`make(function, x, *rest)` calls the `function` that stores `x`, or stands in for it."""
-    numbers, rows = numbers_of(problem), problem.rows
-    scaling = problem.scaling if numbers.units.scaling is None else None
-    train = _stored(rows.data, rows.train_at, scaling, problem.dtype, make)
+    numbers, rows, spec = numbers_of(problem), problem.rows, problem.spec
+    store = partial(_stored, problem, numbers.units, make)
+    train = store(rows.data, rows.train_at, spec.n_rows)
+    is_squared = is_least_squares(as_cost(problem.cost))
     return numbers._replace(
         train=train,
-        validation=rows.held_from
-        and _stored(rows.held_from, rows.held_at, scaling, problem.dtype, make),
-        cycle=cycle_of(train.h)
-        if problem.spec.shuffle == "alternate" and train.h is not None
-        else None,
-        least_start=_cost_of_zeros(train.y) if is_least_squares(as_cost(problem.cost)) else 1.0,
+        validation=rows.held_from and store(rows.held_from, rows.held_at, spec.n_held),
+        cycle=cycle_of(train.h) if spec.shuffle == "alternate" and train.h is not None else None,
+        least_start=_cost_of_zeros(train.y[: rows.n_train]) if is_squared else 1.0,
     )
 
 
@@ -67,43 +82,59 @@ def _cost_of_zeros(y: Matrix) -> float:
 
 
 def _stored(
+    problem: Problem,
+    units: Units,
+    make: Callable[..., Matrix],
     data: Data,
     rows: RowNumbers | None,
-    scaling: Scaling | None,
-    dtype: str,
-    make: Callable[..., Matrix],
+    size: int,
 ) -> Data:
-    """The rows as the loop reads them: scaled, in `dtype`, and with a mean weight of 1."""
+    """The rows as the loop reads them: scaled, cast, of mean weight 1, and padded to `size`."""
+    scaling, dtype = problem.scaling if units.scaling is None else None, np.dtype(problem.dtype)
     y, h, weight = (_picked(field, rows) for field in (data.y, data.h, data.weight))
     if scaling is not None and y.shape[1] == len(scaling.y_scale):
         y = (y - scaling.y_shift) / scaling.y_scale
+    shape = (size, problem.n_inputs if scaling is None or units.deferred else problem.spec.n_inputs)
     try:
         with np.errstate(over="raise"):
-            x, y = make(_stored_inputs, data.x, rows, scaling, np.dtype(dtype)), y.astype(dtype)
+            x, y = (
+                make(_stored_inputs, data.x, shape, rows, scaling, units.deferred, dtype),
+                y.astype(dtype),
+            )
     except FloatingPointError:
         name, table = max(("x", data.x), ("y", data.y), key=lambda pair: np.abs(pair[1]).max())
         raise ValueError(
             f"{name} holds {np.abs(table).max():g}, too large for {dtype}; scale it or use float64"
         ) from None
-    return Data(x, y, h, None if weight is None else weight / weight.mean())
+    rest = [y, h, None if weight is None else weight / weight.mean()]
+    if size > len(y):  # Copies of the last row, whose loss is finite if any is.
+        rest = [own if own is None else own.take(np.arange(size), 0, mode="clip") for own in rest]
+    return Data(x, *rest)
 
 
 def _stored_inputs(
-    x: Matrix, rows: RowNumbers | None, scaling: Scaling | None, dtype: np.dtype
+    x: Matrix,
+    shape: tuple[int, int],
+    rows: RowNumbers | None,
+    scaling: Scaling | None,
+    deferred: bool,
+    dtype: np.dtype,
 ) -> Matrix:
     """One pass and one copy."""
-    columns = x.shape[1] if scaling is None or scaling.deferred else scaling.x_map.shape[-1]
-    stored = aligned_empty((len(x if rows is None else rows), columns), dtype)
+    width = x.shape[1] if scaling is None or deferred else scaling.x_map.shape[-1]
+    stored = aligned_empty(shape, dtype)
+    real = stored[: len(x if rows is None else rows), :width]
 
     def fill(part: slice) -> None:
         chunk = x[part if rows is None else rows[part]]
         with np.errstate(over="raise"):
-            if scaling is not None and scaling.deferred:
-                np.subtract(chunk, scaling.x_shift, out=stored[part])
+            if scaling is not None and deferred:
+                np.subtract(chunk, scaling.x_shift, out=real[part])
             else:
-                stored[part] = chunk if scaling is None else scaling.inputs(chunk)
+                real[part] = chunk if scaling is None else scaling.inputs(chunk)
 
-    for_each_chunk(fill, stored)
+    for_each_chunk(fill, real)
+    stored[:, width:], stored[len(real) :, :width] = 0, real[-1]
     return stored
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from jaxnn.runtime.memory import padded
 from jaxnn.training.assembling.cost_probes import cost_sizes
 from jaxnn.training.problem import Problem
 from jaxnn.training.scaling.limits import leaves_rows_raw
@@ -21,7 +22,8 @@ def units_of(problem: Problem) -> tuple[Units, Units | None]:
     sizes = cost_sizes(problem.cost, scaling, is_raw)
     # Outputs that are scaled apart are balanced, and the descent's cost then has no unit.
     unit = sizes.item() if sizes.ndim == 0 else 1.0
-    units = Units(unit, unit if as_sklearn else 1.0, scaling.y_scale, deferred=scaling.deferred)
+    deferred = scaling.deferred and problem.small_width is None
+    units = Units(unit, unit if as_sklearn else 1.0, scaling.y_scale, deferred=deferred)
     if is_raw:
         units = replace(
             units, error=ones, loss_divisor=sizes, scaling=scaling, bounds=scaling.bounds
@@ -32,7 +34,10 @@ def units_of(problem: Problem) -> tuple[Units, Units | None]:
 
     if problem.is_regression:
         divisor = unit / scaling.y_scale[0] ** 2 if is_raw else None
-        units = replace(units, x_map=scaling.x_map, penalty_divisor=divisor)
+        x_map = scaling.x_map
+        if problem.small_width is not None:
+            x_map = padded(x_map, problem.padded_inputs, problem.small_width)
+        units = replace(units, x_map=x_map, penalty_divisor=divisor)
     elif as_sklearn and problem.spec.has_l2 and absorbs_scaling(problem.model):
         units = replace(units, x_map=scaling.x_map, y_map=scaling.y_scale, penalty_divisor=unit)
 

@@ -12,14 +12,12 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxnn.models import Params
 from jaxnn.models.layers import identity
-from jaxnn.shapes import Array, Count, Scalar
+from jaxnn.shapes import Count, Scalar
 from jaxnn.training.loop.clock import Clock
 from jaxnn.training.loop.descent import Window, descend, draw_window
 from jaxnn.training.loop.member import Member
 from jaxnn.training.loop.members import Members
-from jaxnn.training.loop.spec import Inputs, Spec
 from jaxnn.training.loop.state import Log, State
 from jaxnn.training.recipe.status import RUNNING
 
@@ -32,29 +30,25 @@ class _Run(NamedTuple):
     logged: Scalar  # How many of the log's points are filled.
 
 
-@partial(jax.jit, static_argnums=0)
-def start(spec: Spec, inputs: Inputs, init: Params | None) -> State:
-    state = Members(spec, inputs).map(Member.start, init)
-    return jax.tree.map(lambda leaf: leaf.astype(leaf.dtype), state)  # No weak types: one trace.
-
-
-@partial(jax.jit, static_argnums=0)
 def advance(
-    spec: Spec, inputs: Inputs, state: State, times: Array
+    members: Members, state: State, clock: Clock
 ) -> tuple[jax.Array, State, Log, dict[str, Any]]:
-    """Run one stretch by the `Clock` in `times`.
+    """Run one stretch.
 
     The results are the step, the last check and the points logged; the state; the log; and
     `Member.finish`, once the run has ended.
     """
-    members, clock = Members(spec, inputs), Clock(*times)
+    spec = members.spec
     log_length = min(max((1 << 19) // spec.width, 16), 512)  # A full log ends the stretch.
+
+    def at(run: _Run) -> Clock:
+        return clock._replace(step=run.step, last_check=run.last_check)
 
     def owes_check(run: _Run) -> Scalar:
         return (run.last_check < 0) & spec.exact  # The starting weights are measured too.
 
     def goes_on(end: Count, run: _Run) -> Scalar:
-        has_work = ((run.step < end) | owes_check(run)) & (run.logged < log_length)
+        has_work = ((run.step < end) | (owes_check(run) & (end >= 0))) & (run.logged < log_length)
         return has_work & (run.state.status == RUNNING).any()
 
     def through_window(run: _Run) -> _Run:
@@ -64,7 +58,7 @@ def advance(
     def to_check(window: Window, run: _Run) -> _Run:
         wait = jnp.where(owes_check(run), 0, clock.steps_to_check(run.step, spec.every_check))
         step = run.step + jnp.minimum(wait, window.end - run.step)
-        moved = run._replace(step=step, state=descend(members, window, run.state, run.step, step))
+        moved = run._replace(step=step, state=descend(members, window, run.state, at(run), step))
         if spec.stepwise:
             moved = check(moved)
         else:
@@ -73,9 +67,7 @@ def advance(
         return moved._replace(state=members.where(running, moved.state, run.state))
 
     def check(run: _Run) -> _Run:
-        method = partial(
-            Member.check, clock=clock._replace(step=run.step, last_check=run.last_check)
-        )
+        method = partial(Member.check, clock=at(run))
         state, values = members.map(method, run.state)
         # A point that the history leaves out is overwritten by the next.
         write = partial(jax.lax.dynamic_update_index_in_dim, index=run.logged, axis=0)
@@ -85,7 +77,13 @@ def advance(
     point = Log(jnp.int32(0), members.map(Member.blank_values))
     log = jax.tree.map(lambda leaf: jnp.zeros((log_length, *leaf.shape), leaf.dtype), point)
     run = _Run(jnp.asarray(clock.step), jnp.asarray(clock.last_check), state, log, jnp.int32(0))
-    run = jax.lax.while_loop(partial(goes_on, clock.until), through_window, run)
+    # A full batch has no order to draw, so one window holds all its steps.
+    body = (
+        partial(to_check, Window(clock.origin, clock.until, None))
+        if spec.is_full_batch
+        else through_window
+    )
+    run = jax.lax.while_loop(partial(goes_on, clock.until), body, run)
 
     ended = (run.step >= clock.total) | (run.state.status != RUNNING).all()
     finish, blank = (partial(members.map, each) for each in (Member.finish, Member.unfinished))

@@ -24,18 +24,18 @@ class Clock(NamedTuple):
     last_check: Count = -1  # Its step, or -1 before the first.
     until: Count = 0  # Where this stretch ends.
 
-    def checks_by(self, step: Count) -> Count:
-        return (step - self.origin) // self.interval
+    def checks_by(self, step: Count) -> Scalar:
+        return quotient(step - self.origin, self.interval)[0]
 
-    def is_logged(self, step: Count) -> Count:
-        return self.checks_by(step) % self._spacing(step) == 0
+    def is_logged(self, step: Count) -> Scalar:
+        return self.checks_by(step) & (self._spacing(step) - 1) == 0
 
-    def steps_to_check(self, step: Count, every_check: bool) -> Count:
-        past = (step - self.origin) % self.interval
+    def steps_to_check(self, step: Count, every_check: bool) -> Scalar:
+        checks, past = quotient(step - self.origin, self.interval)
         if every_check:
             return self.interval - past
         spacing = self._spacing(step)
-        return (spacing - self.checks_by(step) % spacing) * self.interval - past
+        return (spacing - (checks & (spacing - 1))) * self.interval - past
 
     def _spacing(self, step: Count) -> Scalar:
         """Every check is logged up to `dense`; then the gap doubles as the count does.
@@ -43,4 +43,10 @@ class Clock(NamedTuple):
         So the history grows with the logarithm of the steps, and is the same however the run is
         cut into stretches or resumed.
         """
-        return jnp.int32(1) << (32 - jax.lax.clz(self.checks_by(step) // self.dense))
+        return jnp.int32(1) << (32 - jax.lax.clz(quotient(self.checks_by(step), self.dense)[0]))
+
+
+def quotient(count: Count, divisor: Count) -> tuple[Scalar, Scalar]:
+    """`divmod` for counts. JAX's own allows for signs, in kernels that take time to compile."""
+    count, divisor = jnp.asarray(count, jnp.int32), jnp.asarray(divisor, jnp.int32)
+    return jax.lax.div(count, divisor), jax.lax.rem(count, divisor)

@@ -11,13 +11,13 @@ from jax.experimental.xla_metadata import set_xla_metadata
 from jaxnn.data import Data
 from jaxnn.hashing import key_of
 from jaxnn.models.layers import identity
-from jaxnn.shapes import Scalar
+from jaxnn.shapes import Count, Scalar
 from jaxnn.training.loop import scalars
-from jaxnn.training.loop.clock import Clock
+from jaxnn.training.loop.clock import Clock, quotient
 from jaxnn.training.loop.member import Member
 from jaxnn.training.loop.members import Members
-from jaxnn.training.loop.objective import batch_of
-from jaxnn.training.loop.order import epoch_orders
+from jaxnn.training.loop.objective import Objective, batch_of, masked
+from jaxnn.training.loop.order import epoch_orders, rows_at
 from jaxnn.training.loop.spec import Inputs, Spec
 from jaxnn.training.loop.state import Point, State
 
@@ -26,52 +26,69 @@ _MOST_SCALAR_OPERATIONS = 1500  # Beyond this, splitting a step costs more to co
 
 
 class Window(NamedTuple):
-    """Some epochs, whose orders are drawn at once."""
+    """Some steps, whose rows are drawn at once."""
 
-    first: Scalar  # Its steps, up to the end of the stretch.
-    end: Scalar
+    first: Count
+    end: Count  # At most that of the stretch.
     batches: jax.Array | None  # Row numbers `(steps, batch size)`, then any axis of seeds.
 
 
 def draw_window(members: Members, clock: Clock, step: Scalar) -> Window:
-    """The one that starts with the epoch of `step`."""
-    spec, seed, cycle = members.spec, members.inputs.seed, members.inputs.cycle
-    n_epochs, per_epoch = max(_WINDOW_ENTRIES // (spec.n_rows * seed.size), 1), spec.steps_per_epoch
-    epoch = (step - clock.origin) // per_epoch
-    first = clock.origin + epoch * per_epoch
-    end = first + jnp.minimum(clock.until - first, n_epochs * per_epoch)
-    if per_epoch == 1:
-        return Window(first, end, None)
-    if cycle is not None:
-        cycle = jax.tree.map(
-            lambda field, axis: field[:, None] if axis is None else jnp.moveaxis(field, axis, -1),
-            cycle,
-            members.axes.cycle,
+    """One that holds `step`."""
+    spec, inputs, seed = members.spec, members.inputs, members.inputs.seed
+    keys, per_epoch = key_of(seed.reshape(-1), clock.origin), Objective(spec, inputs).per_epoch
+    if inputs.n_rows is not None:  # Step by step, so that no order is drawn for the padding.
+        first, length = step, max(_WINDOW_ENTRIES // (spec.batch_size * seed.size), 1)
+        epochs, places = quotient(
+            step - clock.origin + jnp.arange(length, dtype=jnp.int32), per_epoch
         )
-    keys = key_of(seed.reshape(-1), clock.origin)
-    epochs = epoch + jnp.arange(n_epochs, dtype=jnp.int32)
-    orders = epoch_orders(spec.shuffle, spec.n_rows, spec.stride, cycle, keys, epochs)
-    orders = jnp.pad(orders, ((0, 0), (0, per_epoch * spec.batch_size - spec.n_rows), (0, 0)))
-    return Window(first, end, orders.reshape(-1, spec.batch_size, *seed.shape))
+        slots = (
+            places[:, None] * spec.batch_size + jnp.arange(spec.batch_size, dtype=jnp.int32)[None]
+        )
+        orders = rows_at(
+            spec.shuffle, jnp.minimum(slots, inputs.n_rows - 1), inputs.n_rows, keys, epochs
+        )
+    else:
+        epoch, cycle = quotient(step - clock.origin, per_epoch)[0], inputs.cycle
+        first, length = (
+            clock.origin + epoch * per_epoch,
+            max(_WINDOW_ENTRIES // (spec.n_rows * seed.size), 1),
+        )
+        if cycle is not None:
+            cycle = jax.tree.map(
+                lambda field, axis: (
+                    field[:, None] if axis is None else jnp.moveaxis(field, axis, -1)
+                ),
+                cycle,
+                members.axes.cycle,
+            )
+        epochs = epoch + jnp.arange(length, dtype=jnp.int32)
+        orders = epoch_orders(spec.shuffle, spec.n_rows, spec.stride, cycle, keys, epochs)
+        orders = jnp.pad(orders, ((0, 0), (0, -spec.n_rows % spec.batch_size), (0, 0)))
+    batches = orders.reshape(-1, spec.batch_size, *seed.shape)
+    return Window(first, first + jnp.minimum(clock.until - first, len(batches)), batches)
 
 
-def descend(members: Members, window: Window, state: State, start: Scalar, stop: Scalar) -> State:
-    """Take the steps from `start` to `stop`."""
+def descend(members: Members, window: Window, state: State, clock: Clock, stop: Scalar) -> State:
+    """Take the steps from the clock's to `stop`."""
     if members.spec.stepwise:  # At most one.
         step = partial(members.map, Member.step, state.point, (state.cost, state.gradient))
-        point = jax.lax.cond(stop > start, step, lambda: state.point)
+        point = jax.lax.cond(stop > clock.step, step, lambda: state.point)
     else:
-        point = _on_batches(
-            members, window.batches, state.point, start - window.first, stop - window.first
-        )
+        point = _on_batches(members, window, state.point, clock, stop)
     return state._replace(point=point, steps=jnp.full_like(state.steps, stop))
 
 
 def _on_batches(
-    members: Members, batches: jax.Array | None, point: Point, start: Scalar, stop: Scalar
+    members: Members, window: Window, point: Point, clock: Clock, stop: Scalar
 ) -> Point:
     """Loop over `Member.step`, split into scalars and fused into one kernel where it is tiny."""
     spec, rows_axis = members.spec, -1 if members.inputs.seed.ndim else None
+    start, stop, before = (
+        clock.step - window.first,
+        stop - window.first,
+        window.first - clock.origin,
+    )
 
     def step(point: Point, numbers: Inputs, *batch: Any) -> Point:
         return Member(spec, numbers).step(point, None, *batch)
@@ -79,12 +96,12 @@ def _on_batches(
     def loop(step: Callable[..., Point], wrap: Callable[..., Any], point: Point) -> Point:
         def body(index: Scalar, point: Point) -> Point:
             def one(point: Point, inputs: Inputs, rows: jax.Array | None) -> Point:
-                return step(point, *_read_by_step(spec, inputs, rows, index))
+                return step(point, *_read_by_step(spec, inputs, rows, before + index))
 
-            rows = None
-            if batches is not None:
+            rows = window.batches
+            if rows is not None:
                 rows = jax.lax.dynamic_index_in_dim(
-                    batches, index, keepdims=False, allow_negative_indices=False
+                    rows, index, 0, False, allow_negative_indices=False
                 )
             return members.vmap(one, 0, members.axes, rows_axis)(point, members.inputs, rows)
 
@@ -94,22 +111,22 @@ def _on_batches(
     if scalar_step is None:
         return loop(step, identity, point)
     point = members.vmap(scalars.split, 0)(point)
-    return members.vmap(scalars.join, 0)(
-        loop(scalar_step, _one_kernel if spec.on_cpu else identity, point)
-    )
+    point = loop(scalar_step, _one_kernel if spec.on_cpu else identity, point)
+    return members.vmap(scalars.join, 0)(point)
 
 
 def _read_by_step(
-    spec: Spec, inputs: Inputs, rows: jax.Array | None, index: Scalar
+    spec: Spec, inputs: Inputs, rows: jax.Array | None, step: Scalar
 ) -> tuple[Inputs, Data, Scalar]:
-    """The inputs less their tables, a batch, and its real size."""
-    n_real, is_real = jnp.asarray(spec.batch_size), None
-    if spec.n_rows % spec.batch_size:
-        n_real = jnp.minimum(spec.n_rows - index % spec.steps_per_epoch * spec.batch_size, n_real)
-        is_real = jnp.arange(spec.batch_size) < n_real
-    batch = inputs.train if rows is None else batch_of(inputs.train, rows, is_real)
+    """The inputs less their tables, a batch, and its real size. `step` counts from the origin."""
+    batch = inputs.train if rows is None else batch_of(inputs.train, rows)
+    n_real: Count = spec.batch_size
+    if spec.padded or spec.n_rows % spec.batch_size:
+        own = Objective(spec, inputs)
+        n_real = jnp.minimum(own.n_rows - quotient(step, own.per_epoch)[1] * n_real, n_real)
+        batch = masked(batch, n_real)
     numbers = inputs._replace(train=None, validation=None, cycle=None)  # type: ignore[arg-type]
-    return numbers, batch, n_real.astype(spec.dtype)
+    return numbers, batch, jnp.asarray(n_real, spec.dtype)
 
 
 def _scalar_version(

@@ -5,18 +5,18 @@ Stretches give progress, Ctrl-C and resuming one mechanism.
 
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from jaxnn.models.sizes import count_params
+from jaxnn import require
 from jaxnn.runtime.precision import precision
-from jaxnn.runtime.trees import named
-from jaxnn.training.loop.advance import advance, start
+from jaxnn.shapes import Count
 from jaxnn.training.loop.clock import Clock
+from jaxnn.training.loop.program import Begin, blank_state, program_for
 from jaxnn.training.loop.spec import Block, Spec
-from jaxnn.training.loop.state import Log, Outcome, State
+from jaxnn.training.loop.state import Log, Named, Outcome
 from jaxnn.training.recipe.status import RUNNING, Status
 
 STRETCH_SECONDS = 0.5
@@ -26,73 +26,99 @@ LOST = 1e4
 
 def run(
     block: Block,
-    state: State | None = None,
+    state: Named | None = None,
     *,
     on_progress: Callable[[float], None] = lambda share: None,
     catch_interrupt: bool = False,
 ) -> Outcome:
     """Run each member to its end, from its start or `state`. `on_progress` hears the share."""
-    spec, inputs, first, init = block
-    with precision(spec.dtype):
-        if not spec.on_cpu:
-            inputs = jax.device_put(inputs)
-
-        def stretch(
-            clock: Clock, state: State, logs: list[Log]
-        ) -> tuple[Clock, State, list[Log], Any]:
-            times, state, log, kept = advance(spec, inputs, state, np.array(clock, np.int32))
-            step, last_check, logged = np.asarray(times).tolist()
-            log = jax.tree.map(lambda column: np.asarray(column)[:logged].copy(), log)
-            return clock._replace(step=step, last_check=last_check), state, [*logs, log], kept
-
-        logs: list[Log] = []
-        clock, state = first, state or start(spec, inputs, init)
-        length = _first_stretch(spec, state)
+    first = block.clock
+    with precision(block.spec.dtype):
+        runner = _Runner(block)
+        done = runner.start() if state is None else _Stretch(first, state, Begin.at_state)
+        length = _first_stretch(block.spec, done.state)
         try:
             while True:
-                before, started = clock.step, time.perf_counter()
-                until = min(before + length, first.total)
-                done = stretch(clock._replace(until=until), state, logs)
-                clock, state, logs, _ = done
-                if clock.step >= first.total or (np.asarray(state.status) != RUNNING).all():
-                    return _collect(block, *done, Status.max_steps)
-                pace = max(clock.step - before, 1) / (time.perf_counter() - started)
+                before, started = done.clock.step, time.perf_counter()
+                done = runner.stretch(done, until=min(before + length, first.total))
+                step = done.clock.step
+                if step >= first.total or (np.asarray(done.state["status"]) != RUNNING).all():
+                    return _collect(block, done, Status.max_steps)
+                pace = max(step - before, 1) / (time.perf_counter() - started)
                 length = max(min(int(pace * STRETCH_SECONDS), 16 * length), 1)
-                on_progress(float(clock.step - first.step) / int(first.total - first.step))
+                on_progress(float(step - first.step) / int(first.total - first.step))
         except KeyboardInterrupt:
-            if not catch_interrupt or not logs:
+            if not catch_interrupt or not done.logs:
                 raise
-            clock, state, logs, _ = done  # Ctrl-C may have landed within that assignment.
-            done = stretch(clock._replace(until=clock.step, total=clock.step), state, logs)
-            return _collect(block, *done, Status.interrupted)
+            done = runner.stretch(done, until=done.clock.step, total=done.clock.step)
+            return _collect(block, done, Status.interrupted)
 
 
-def _first_stretch(spec: Spec, state: State) -> int:
+def starting_state(block: Block) -> Named:
+    """The state before any step or check."""
+    with precision(block.spec.dtype):
+        runner = _Runner(block)
+        return runner.stretch(runner.start(), until=-1, total=require.INT32_MAX).state
+
+
+class _Stretch(NamedTuple):
+    """All that is done so far, in one value, so that Ctrl-C cannot land between its parts."""
+
+    clock: Clock
+    state: Named
+    next_begin: Begin
+    logs: tuple[Log, ...] = ()
+    kept: Any = None
+
+
+class _Runner:
+    def __init__(self, block: Block) -> None:
+        self._block, self._program = block, program_for(block.spec, block.inputs)
+        self._leaves = jax.tree.leaves(block.inputs)
+        if not block.spec.on_cpu:
+            self._leaves = jax.device_put(self._leaves)
+
+    def start(self) -> _Stretch:
+        begin = Begin.at_seed if self._block.init is None else Begin.at_params
+        return _Stretch(self._block.clock, blank_state(self._program, self._block.init), begin)
+
+    def stretch(self, done: _Stretch, **limits: Count) -> _Stretch:
+        clock = Clock(*np.array(done.clock._replace(**limits), np.int32))
+        times, state, log, kept = self._program(
+            self._leaves, done.state, clock, np.int32(done.next_begin)
+        )
+        step, last_check, logged = np.asarray(times).tolist()
+        log = jax.tree.map(lambda column: np.asarray(column)[:logged].copy(), log)
+        clock = done.clock._replace(step=step, last_check=last_check)
+        return _Stretch(clock, state, Begin.at_state, (*done.logs, log), kept)
+
+
+def _first_stretch(spec: Spec, state: Named) -> int:
     """A cautious guess at the steps in one stretch. Later ones go by the clock."""
-    seconds = 3e-7 + 5e-10 * count_params(state.point.params) * (spec.batch_size + 4)
+    size = sum(leaf.size for name, leaf in state.items() if name.startswith("point.params"))
+    seconds = 3e-7 + 5e-10 * size * (spec.batch_size + 4)
     if spec.exact and not spec.stepwise:
         seconds *= 1.5
     return max(int(STRETCH_SECONDS / seconds), 1)
 
 
-def _collect(
-    block: Block, clock: Clock, state: State, logs: list[Log], kept: Any, unfinished: Status
-) -> Outcome:
+def _collect(block: Block, done: _Stretch, unfinished: Status) -> Outcome:
     width = block.spec.width
     state, kept = jax.tree.map(
-        lambda leaf: np.asarray(leaf)[None] if width == 1 else np.asarray(leaf), (state, kept)
+        lambda leaf: np.asarray(leaf)[None] if width == 1 else np.asarray(leaf),
+        (done.state, done.kept),
     )
-    status = np.where(state.status == RUNNING, unfinished.code, state.status)
-    start_cost = state.start_cost.astype(np.float64) * block.inputs.units.cost
+    status = np.where(state["status"] == RUNNING, unfinished.code, state["status"])
+    start_cost = state["start_cost"].astype(np.float64) * block.inputs.units.cost
     blown_up = ~np.isfinite(kept["last_cost"]) | (kept["last_cost"] > LOST * start_cost)
     status = np.where(blown_up, Status.diverged.code, status).astype(np.int8)
 
-    steps, values = jax.tree.map(lambda *parts: np.concatenate(parts), *logs)
-    reached = steps[None, :] <= state.steps[:, None]
+    steps, values = jax.tree.map(lambda *parts: np.concatenate(parts), *done.logs)
+    reached = steps[None, :] <= state["steps"][:, None]
     values = jax.tree.map(lambda each: np.where(reached, each.reshape(-1, width).T, np.nan), values)
     ending = {
         "status": status,
-        "steps": state.steps,
-        "last_check": np.minimum(state.steps, clock.last_check),
+        "steps": state["steps"],
+        "last_check": np.minimum(state["steps"], done.clock.last_check),
     }
-    return Outcome(**kept, **ending, state=named(state), log=Log(steps, values))
+    return Outcome(**kept, **ending, state=state, log=Log(steps, values))

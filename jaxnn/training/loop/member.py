@@ -11,7 +11,7 @@ import optax
 from jaxnn.models import Params
 from jaxnn.runtime.trees import select
 from jaxnn.shapes import Scalar
-from jaxnn.training.loop.clock import Clock
+from jaxnn.training.loop.clock import Clock, quotient
 from jaxnn.training.loop.objective import Objective
 from jaxnn.training.loop.spec import Inputs, Spec
 from jaxnn.training.loop.state import COSTS, Point, State
@@ -31,13 +31,17 @@ class Member:
     def stepper(self) -> Stepper:
         return Stepper(self.inputs.optimizer.value())
 
-    def start(self, params: Params | None) -> State:
-        """The state before the first step: at `params`, or at those that the seed draws."""
+    def drawn(self) -> Params:
+        """The parameters that the seed gives."""
+        spec = self.spec
+        params = spec.model.value.init(
+            jax.random.key(self.inputs.seed), spec.n_inputs, spec.n_outputs
+        )
+        return jax.tree.map(partial(jnp.asarray, dtype=spec.dtype), params)
+
+    def start(self, params: Params) -> State:
+        """The state before the first step."""
         spec, number = self.spec, partial(jnp.asarray, dtype=self.spec.dtype)
-        if params is None:
-            key = jax.random.key(self.inputs.seed)
-            params = spec.model.value.init(key, spec.n_inputs, spec.n_outputs)
-        params = jax.tree.map(number, params)
         start_cost = number(jnp.inf)  # An exact program checks its start anyway.
         if not spec.exact:
             start_cost = number(self._size(self.objective.on_sample(params)))
@@ -110,9 +114,9 @@ class Member:
         """The first fields of an `Outcome`: the kept parameters, and costs on all rows."""
         objective, inputs = self.objective, self.inputs
 
-        def costs(objective: Objective, params: Params, cost: Scalar | None = None) -> jax.Array:
-            cost = objective(params) if cost is None else cost
-            return jnp.stack([cost, objective.validation_loss(params)]) * inputs.units.cost
+        def costs(of: Objective, params: Params, cost: Scalar | None = None) -> list[Scalar]:
+            both = (of(params) if cost is None else cost, of.validation_loss(params))
+            return [each * inputs.units.cost for each in both]
 
         params = self.stepper.for_use(state.point.params, state.point.optimizer)
         last = kept = costs(objective, params, state.cost if self.spec.stepwise else None)
@@ -145,11 +149,12 @@ class Member:
             return jax.value_and_grad(objective)(params)
         if spec.exact:
             return objective(params), None
-        steps = jnp.stack([jnp.maximum(clock.last_check, clock.origin), clock.step]) - clock.origin
-        epochs, steps = (
-            jnp.diff(n)[0].astype(spec.dtype) for n in divmod(steps, spec.steps_per_epoch)
+        now, then = (
+            quotient(jnp.maximum(step - clock.origin, 0), objective.per_epoch)
+            for step in (clock.step, clock.last_check)
         )
-        mean = point.loss_sum / (epochs * spec.n_rows + steps * spec.batch_size)
+        epochs, steps = ((a - b).astype(spec.dtype) for a, b in zip(now, then, strict=True))
+        mean = point.loss_sum / (epochs * objective.n_rows + steps * spec.batch_size)
         if self.inputs.booked_share is None:  # Else each batch has booked its own penalty.
             mean += objective.penalty(params)
         return mean, None

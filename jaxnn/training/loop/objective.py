@@ -1,6 +1,7 @@
 """What one member minimises, and how it is measured. All of it runs while tracing."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +12,8 @@ from jaxnn.hashing import key_of
 from jaxnn.models import Model, Params, outputs_of
 from jaxnn.models.sizes import count_units
 from jaxnn.ownership import overrides
-from jaxnn.shapes import Batch, Scalar
+from jaxnn.shapes import Batch, Count, Scalar
+from jaxnn.training.loop.clock import quotient
 from jaxnn.training.loop.order import permute
 from jaxnn.training.loop.spec import Inputs, Spec
 
@@ -28,12 +30,12 @@ class Objective:
 
     def __call__(self, params: Params) -> Scalar:
         """The cost on all training rows."""
-        return self._mean_loss(params, self.inputs.train) + self.penalty(params)
+        return self._mean_loss(params, self._train) + self.penalty(params)
 
     def on_sample(self, params: Params) -> Scalar:
         """The cost on rows spread over the table, for a rough figure."""
         every = -(-self.spec.n_rows // _SAMPLE_ROWS)
-        rows = jax.tree.map(lambda field: field[::every], self.inputs.train)
+        rows = jax.tree.map(lambda field: field[::every], self._train)
         return self._mean_loss(params, rows) + self.penalty(params)
 
     def on_batch(self, params: Params, batch: Data, n_real: Scalar) -> tuple[Scalar, Scalar]:
@@ -66,7 +68,7 @@ class Objective:
         held = self.inputs.validation
         if held is None:
             return jnp.full((), jnp.nan, self.spec.dtype)
-        return self._mean_loss(params, held)
+        return self._mean_loss(params, masked(held, self.inputs.n_held))
 
     def slice_loss(self, params: Params, turn: Scalar) -> Scalar:
         """The cost on the slice of held-out rows whose `turn` it is."""
@@ -82,20 +84,35 @@ class Objective:
             rows = jnp.where(
                 laps > 0, permute(key_of(~self.inputs.seed, laps), rows, n_held, n_held), rows
             )
-        batch = batch_of(held, rows, slots < n_held)
+        batch = masked(batch_of(held, rows), (slots < n_held).sum())
         if self.spec.by_row:
             return self._mean_loss(params, batch)
         return self._unpadded_loss(params, batch, (slots < n_held).sum(), n_held // n_slices)
 
     def errors(self, params: Params) -> tuple[Scalar, Scalar]:
         """The largest and the mean absolute error on the training rows, in the user's units."""
-        train = self.inputs.train
+        train = self._train
         outputs, targets = self._outputs_and_targets(params, train)
         errors = jnp.abs(outputs - targets) * self.inputs.units.error[None, :]
         counted = (
             errors if train.weight is None else jnp.where(train.weight[:, None] > 0, errors, 0)
         )
         return counted.max(), weighted_mean(errors.mean(axis=1), train.weight)
+
+    @property
+    def n_rows(self) -> Count:
+        return self.spec.n_rows if self.inputs.n_rows is None else self.inputs.n_rows
+
+    @property
+    def per_epoch(self) -> Count:
+        """Steps."""
+        if self.spec.is_full_batch or not self.spec.padded:
+            return -(-self.spec.n_rows // self.spec.batch_size)
+        return quotient(self.n_rows - 1, self.spec.batch_size)[0] + 1
+
+    @property
+    def _train(self) -> Data:
+        return masked(self.inputs.train, self.inputs.n_rows)
 
     @property
     def as_given(self) -> "Objective":
@@ -146,7 +163,7 @@ class Objective:
         @jax.checkpoint
         def piece(start: jax.Array) -> jax.Array:
             slots = start + jnp.arange(size, dtype=jnp.int32)
-            batch = batch_of(data, jnp.minimum(slots, n_rows - 1), slots < n_rows)
+            batch = masked(batch_of(data, jnp.minimum(slots, n_rows - 1)), n_rows - start)
             return (batch.weight * self._row_losses(params, batch)).sum()
 
         total = jax.lax.map(piece, jnp.arange(0, n_rows, size, dtype=jnp.int32)).sum()
@@ -165,14 +182,15 @@ class Objective:
         )
 
 
-def batch_of(data: Data, rows: jax.Array, is_real: jax.Array | None = None) -> Data:
-    """`rows` of `data`, with weight 0 where they are only padding."""
-    batch = jax.tree.map(lambda field: _take(field, rows), data)
-    if is_real is None:
-        return batch
-    weight = jnp.where(is_real, 1 if batch.weight is None else batch.weight, 0)
-    return Data(batch.x, batch.y, batch.h, weight.astype(batch.x.dtype))
+def batch_of(data: Data, rows: jax.Array) -> Data:
+    how: Any = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+    return jax.tree.map(lambda field: field.at[rows].get(**how), data)
 
 
-def _take(field: jax.Array, rows: jax.Array) -> jax.Array:
-    return field.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
+def masked(data: Data, n_real: Count | None) -> Data:
+    """`data` with weight 0 past its first `n_real` rows."""
+    if n_real is None:
+        return data
+    is_real = jnp.arange(len(data.x), dtype=jnp.int32) < n_real
+    weight = jnp.where(is_real, 1 if data.weight is None else data.weight, 0)
+    return Data(data.x, data.y, data.h, weight.astype(data.x.dtype))

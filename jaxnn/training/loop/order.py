@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxnn.hashing import key_of, mix, unit_fraction
-from jaxnn.shapes import Array
+from jaxnn.shapes import Array, Count
 
 _MOST_RANKED = 16
 
@@ -74,10 +74,21 @@ def epoch_orders(
     return rows.reshape(len(epochs), n_rows, len(seeds))
 
 
-def permute(key: jax.Array, index: Array, size: Array | int, largest: int) -> jax.Array:
+def rows_at(
+    shuffle: str, slots: jax.Array, n_rows: Count, seeds: Array, epochs: Array
+) -> jax.Array:
+    """What `epoch_orders` has at `slots` `(epochs, count)`, for a traced `n_rows` above 16."""
+    if shuffle == "none":
+        return jnp.broadcast_to(slots[..., None], (*slots.shape, len(seeds)))
+    return permute(
+        key_of(seeds[None, None, :], epochs[:, None, None]), slots[..., None], n_rows, n_rows
+    )
+
+
+def permute(key: jax.Array, index: Array, size: Array | Count, largest: Count) -> jax.Array:
     """Where the permutation of `range(size)` that `key` picks sends each `index`.
 
-    The arguments broadcast. `largest` is a bound on `size` that is known while tracing.
+    The arguments broadcast. `largest` is one number, a bound on `size`.
     """
 
     def swap_or_not(round_number: jax.Array, at: jax.Array) -> jax.Array:
@@ -89,7 +100,7 @@ def permute(key: jax.Array, index: Array, size: Array | int, largest: int) -> ja
         return jnp.where(coin == 1, partner, at)
 
     # Each round halves the chance that two neighbours are still together.
-    rounds = largest.bit_length() + 10
+    rounds = 10 + (largest.bit_length() if isinstance(largest, int) else 32 - jax.lax.clz(largest))
     start = jnp.broadcast_to(index, jnp.broadcast_shapes(key.shape, index.shape))
     return jax.lax.fori_loop(0, rounds, swap_or_not, start)
 

@@ -9,7 +9,7 @@ import numpy as np
 from jaxnn.data import Data
 from jaxnn.models import Params
 from jaxnn.runtime.meaning import Keyed
-from jaxnn.shapes import Array, Number
+from jaxnn.shapes import Array, Count, Number
 from jaxnn.training.loop.clock import Clock
 from jaxnn.training.loop.order import Cycle
 from jaxnn.training.recipe.setting import Setting
@@ -23,12 +23,14 @@ class Spec:
     model: Keyed  # Without a key if the user wrote any of it.
     meaning: str  # What all code of the user's computes; empty if there is none.
     dtype: str
-    n_inputs: int  # As the parameters see them, after any whitening.
+    n_inputs: int  # As the parameters see them, after any whitening and padding.
     n_outputs: int
-    n_rows: int
+    n_rows: int  # As stored, with any padding.
+    n_held: int
     batch_size: int
     shuffle: str
     stride: int
+    padded: bool  # `Inputs` has the true counts of rows.
     keep_best: bool
     every_check: bool  # Something acts at each check. Else only those that are logged are made.
     exact: bool  # Checks measure the training cost afresh, not as the batches' running mean.
@@ -44,8 +46,8 @@ class Spec:
     on_cpu: bool = True
 
     @property
-    def steps_per_epoch(self) -> int:
-        return -(-self.n_rows // self.batch_size)
+    def is_full_batch(self) -> bool:
+        return self.batch_size == self.n_rows
 
 
 class Inputs(NamedTuple):
@@ -60,6 +62,8 @@ class Inputs(NamedTuple):
     total_weight: Number
     margin: Number | None  # `Validation.margin`.
     booked_share: Number | None  # Of a batch's loss, where the history is kept as scikit-learn's.
+    n_rows: Count | None  # Before any padding; None if there can be none.
+    n_held: Count | None
     least_start: Number = 1.0  # A starting cost below this is no measure of the problem's size.
     train: Data = None  # type: ignore[assignment]  # Row weights have a mean of 1.
     validation: Data | None = None

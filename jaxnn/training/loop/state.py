@@ -1,13 +1,16 @@
 """What the loop carries and leaves. Files store each leaf by its name, so fields may be added."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import numpy as np
 import optax
 
 from jaxnn.models import Params
-from jaxnn.shapes import PerMember, Scalar
+from jaxnn.shapes import Array, PerMember, Scalar
+
+Named: TypeAlias = dict[str, Array]
+"""A `State` outside the program, where only the optimizer would know its own structure."""
 
 
 class Point(NamedTuple):
@@ -50,7 +53,7 @@ class Outcome(NamedTuple):
     status: PerMember
     steps: PerMember
     last_check: PerMember
-    state: dict[str, np.ndarray]  # By name, since only the optimizer knows its own structure.
+    state: Named
     log: Log
 
     def members(self, index: Any) -> "Outcome":

@@ -42,7 +42,9 @@ def hold_out(
             seed=holdout.seed,
             **draw,
         )
-    n_held = len(held.x if held_rows is None else held_rows)
-    if holdout.slices > n_held:
-        raise ValueError(f"slices must be at most the {n_held} held-out rows, got {holdout.slices}")
-    return Rows(rows, train_rows, held, held_rows)
+    split = Rows(rows, train_rows, held, held_rows)
+    if holdout.slices > split.n_held:
+        raise ValueError(
+            f"slices must be at most the {split.n_held} held-out rows, got {holdout.slices}"
+        )
+    return split

@@ -1,7 +1,5 @@
 """Settles a `Problem`, once, on the host."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from jaxnn import require
@@ -15,10 +13,10 @@ from jaxnn.training.preparing import arguments, format_1
 from jaxnn.training.preparing.defaults import recipe_for, scaling_for
 from jaxnn.training.preparing.fingerprint import fingerprint
 from jaxnn.training.preparing.holding_out import hold_out
-from jaxnn.training.preparing.specifying import Meanings, specified
+from jaxnn.training.preparing.specifying import Meanings, spec_of, with_meaning
 from jaxnn.training.problem import EDITION, Problem
 from jaxnn.training.recipe.recipe import Recipe
-from jaxnn.training.regression.defaults import steps_before_host
+from jaxnn.training.regression.defaults import small_width, steps_before_host
 from jaxnn.training.scaling.limits import leaves_rows_raw
 from jaxnn.training.scaling.scaling import absorbs_scaling
 
@@ -33,11 +31,13 @@ def prepare(
     earlier: Problem | None = None,
     edition: int = EDITION,
     meanings: Meanings | None = None,
+    most_rows: int | None = None,
 ) -> Problem:
     """Raise `ValueError` for whatever is wrong, before anything is compiled.
 
     A resumed fit passes its `earlier` problem, whose outputs, columns and scaling then stand.
     The problems of one call may share `meanings`, so that each piece of code is traced once.
+    A population gives the `most_rows` of its tables, and pads no further.
     """
     arguments.require_model(model)
     require.instance("data", data, Data)
@@ -85,10 +85,14 @@ def prepare(
     problem = Problem(
         model, cost, recipe, scaling, dtype, *shape, checksum, *timing, edition, folded
     )
-    problem = replace(problem, rows=rows, init=init, total_steps=total)
-    if edition > 1 and (most := steps_before_host(problem)):
-        problem = replace(problem, total_steps=min(total, most))
-    return specified(problem, train, {} if meanings is None else meanings)
+    require.settle(problem, rows=rows, init=init)
+    most = steps_before_host(problem) if edition > 1 else None
+    width = small_width(problem, earlier, pads=most_rows is None)
+    require.settle(problem, total_steps=min(total, most or total), small_width=width)
+    require.settle(problem, spec=spec_of(problem, train, most_rows))
+    return (
+        problem if problem.is_stock else with_meaning(problem, {} if meanings is None else meanings)
+    )
 
 
 def _steps(recipe: Recipe, n_rows: int, earlier: Problem | None) -> tuple[int, int, int]:

@@ -17,7 +17,7 @@ from jaxnn.models.sizes import param_shapes
 from jaxnn.ownership import is_stock
 from jaxnn.runtime.meaning import Keyed, meaning_of
 from jaxnn.runtime.precision import precision
-from jaxnn.shapes import Matrix, RowNumbers
+from jaxnn.shapes import Matrix
 from jaxnn.training.assembling.cost_probes import splits_into_rows
 from jaxnn.training.assembling.inputs import inputs_of
 from jaxnn.training.loop.clock import Clock
@@ -25,17 +25,17 @@ from jaxnn.training.loop.member import Member
 from jaxnn.training.loop.objective import Objective, batch_of
 from jaxnn.training.loop.order import stride_of
 from jaxnn.training.loop.spec import Inputs, Spec
+from jaxnn.training.preparing.padding import rounded_up, stored_rows
 from jaxnn.training.problem import Problem
 from jaxnn.training.recipe.optimizer import is_stock_call, searches
+from jaxnn.training.regression.defaults import optimizer_of
 
 Meanings: TypeAlias = dict[Hashable, tuple[str, str]]
 
 
-def specified(problem: Problem, train: Data, known: Meanings) -> Problem:
-    """`problem` with its `spec` and `meaning`."""
-    problem, recipe = replace(problem, spec=_spec_of(problem, train)), problem.recipe
-    if _has_stock_cost(problem) and is_stock_call(recipe.optimizer) and _has_stock_rules(problem):
-        return problem
+def with_meaning(problem: Problem, known: Meanings) -> Problem:
+    """For a problem that holds code of the user's."""
+    recipe = problem.recipe
     inputs = jax.tree.map(
         lambda leaf: jax.ShapeDtypeStruct(np.shape(leaf), problem.dtype),
         inputs_of(problem, _shape_alone)._replace(cycle=None),
@@ -51,7 +51,7 @@ def specified(problem: Problem, train: Data, known: Meanings) -> Problem:
     )
 
 
-def _spec_of(problem: Problem, train: Data) -> Spec:
+def spec_of(problem: Problem, train: Data, most_rows: int | None) -> Spec:
     model, cost, recipe = problem.model, as_cost(problem.cost), problem.recipe
     holdout, held, stepwise = recipe.holdout, problem.rows.held_from, problem.is_stepwise
     weighted = train.weight is not None or (held is not None and held.weight is not None)
@@ -59,37 +59,37 @@ def _spec_of(problem: Problem, train: Data) -> Spec:
     if weighted and not by_row:
         shapes = param_shapes(model, problem.n_inputs, problem.n_outputs)
         by_row = splits_into_rows(model, cost, train, shapes)
+    exact = (
+        stepwise or any(rule.exact for rule in recipe.rules) or (recipe.keeps_best and not holdout)
+    )
+    n_rows, n_held = len(train.x), problem.rows.n_held
+    if stored := stored_rows(problem, n_rows, exact or bool(recipe.goals), most_rows):
+        n_rows = stored
+        if holdout and holdout.slices == 1:
+            n_held = rounded_up(n_held, min(stored // 8, 64))
     return Spec(
         model=Keyed(model, model if is_built_in(model) else None),
         meaning="",
         dtype=problem.dtype,
-        n_inputs=problem.n_scaled_inputs,
+        n_inputs=problem.small_width or problem.n_scaled_inputs,
         n_outputs=problem.n_outputs,
-        n_rows=len(train.x),
-        batch_size=min(recipe.batch_size or len(train.x), len(train.x)),
+        n_rows=n_rows,
+        n_held=n_held,
+        padded=bool(stored),
+        batch_size=n_rows if problem.steps_per_epoch == 1 else recipe.batch_size or n_rows,
         shuffle=recipe.shuffle if problem.steps_per_epoch > 1 else "none",
         stride=stride_of(problem.rows.data.h) if recipe.shuffle == "stride" else 1,
         keep_best=recipe.keeps_best,
         every_check=bool(stepwise or recipe.rules or holdout or recipe.keeps_best),
-        exact=stepwise
-        or any(rule.exact for rule in recipe.rules)
-        or (recipe.keeps_best and not holdout),
+        exact=exact,
         stepwise=stepwise,
-        searches=searches(recipe.optimizer),
+        searches=searches(optimizer_of(problem)),
         slices=holdout.slices if holdout else 1,
         reshuffle=bool(holdout and holdout.reshuffle),
         has_l2=recipe.conventions != "sklearn" or bool(cost.l2),
         weighted=weighted,
         by_row=by_row,
     )
-
-
-def _has_stock_cost(problem: Problem) -> bool:
-    return is_built_in(problem.model) and is_stock(type(problem.cost))
-
-
-def _has_stock_rules(problem: Problem) -> bool:
-    return all(is_stock(type(rule)) for rule in problem.recipe.rules)
 
 
 def _meanings(problem: Problem, inputs: Inputs) -> tuple[str, str]:
@@ -120,18 +120,17 @@ def _meanings(problem: Problem, inputs: Inputs) -> tuple[str, str]:
         return member.check(member.start(params), Clock(*jnp.ones(len(Clock._fields), jnp.int32)))
 
     of_cost = of_descent = ""
-    if not _has_stock_cost(problem):
+    if not problem.has_stock_cost:
         of_cost = meaning_of(costs, inputs._replace(optimizer=None, stop=()), params)  # type: ignore[arg-type]
     if not is_stock_call(recipe.optimizer):
         of_descent = meaning_of(step, inputs, params)
-    if recipe.rules and not (is_built_in(problem.model) and _has_stock_rules(problem)):
+    if any(not (is_stock(type(rule)) and is_built_in(problem.model)) for rule in recipe.rules):
         of_descent += meaning_of(check, inputs, params)
     return of_cost, of_descent
 
 
 def _shape_alone(
-    store: Callable[..., Matrix], x: Matrix, rows: RowNumbers | None, *how: object
+    store: Callable[..., Matrix], x: Matrix, shape: tuple[int, int], *how: object
 ) -> Matrix:
     """What `store` would make of `x`, as a shape without the memory."""
-    columns = store(x[:1], None, *how).shape[1]
-    return np.broadcast_to(0.0, (len(x if rows is None else rows), columns))
+    return np.broadcast_to(0.0, shape)

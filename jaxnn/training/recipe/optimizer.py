@@ -121,7 +121,7 @@ def setting_of(call: Call | OptimizerLike) -> Setting:
         if name in names
     }
     fixed = tuple(item for item in call.items if item[0] not in names)
-    key = (call.factory, fixed) if call.is_stock else None
+    key = (call.factory.__module__, call.factory.__qualname__, fixed) if call.is_stock else None
     return Setting(numbers, Keyed(partial(call.factory, **dict(fixed)), key))
 
 

@@ -98,11 +98,6 @@ class Stepper:
         )
 
 
-def holds_gradient(state: optax.OptState) -> bool:
-    """Whether any line search in an optimizer, which may be the user's, remembers its cost."""
-    return all(optax.tree.get_all_with_path(state, key) for key in ("value", "grad"))
-
-
 def _held_weights(holder: Any, params: Params) -> Params:
     if isinstance(holder, Average):
         return jax.tree.map(lambda _, mean: mean, params, holder.weights)

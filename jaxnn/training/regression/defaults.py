@@ -1,18 +1,20 @@
 """How a regression descends by default: by Newton's method, in whitened coordinates."""
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
-from jaxnn.costs import CostLike, CrossEntropy, SquaredError, as_cost
+from jaxnn.costs import CostLike, CrossEntropy, SquaredError, as_cost, default_cost
 from jaxnn.data import Data
 from jaxnn.models import Layer, Model, Params, output_kind
 from jaxnn.shapes import PerColumn
 from jaxnn.targets import count_outputs
 from jaxnn.training.problem import Problem
-from jaxnn.training.recipe.optimizer import Optimizer
+from jaxnn.training.recipe.optimizer import Optimizer, OptimizerLike
 from jaxnn.training.recipe.recipe import Recipe
 from jaxnn.training.recipe.stopping import GradientNorm
+from jaxnn.training.regression.bfgs import bfgs
 from jaxnn.training.regression.newton import DENSE_LIMIT, ample_steps, newton
 from jaxnn.training.regression.whitening import SMALL_TABLE, whitening
 from jaxnn.training.scaling.column_stats import real_spreads, reciprocal, shares
@@ -20,6 +22,8 @@ from jaxnn.training.scaling.limits import centres, needs_raw_rows
 from jaxnn.training.scaling.scaling import Scaling
 
 _MOST_WHITENED = 1024  # Beyond this rank, whitening costs a logistic fit more than it saves.
+_SPARE_COLUMNS = 16
+_MOST_SMALL_VALUES, _MOST_SMALL_PARAMS = 4096 * 17, 66
 
 
 def regression_recipe(model: Model, data: Data) -> Recipe:
@@ -57,6 +61,31 @@ def whitened_scaling(
 
 def uses_newton(problem: Problem) -> bool:
     return problem.is_regression and getattr(problem.recipe.optimizer, "factory", None) is newton
+
+
+def small_width(problem: Problem, earlier: Problem | None, pads: bool) -> int | None:
+    """See `Problem.small_width`."""
+    is_convex = problem.has_stock_cost and type(problem.cost) is type(default_cost(problem.model))
+    is_whitened = problem.scaling is not None and problem.folded and problem.edition > 1
+    if not (uses_newton(problem) and is_convex and is_whitened and problem.is_stepwise):
+        return None
+    if earlier and earlier.scaling:  # Its state is of that width.
+        return earlier.small_width
+    width = -(-max(problem.n_inputs, 1) // _SPARE_COLUMNS) * _SPARE_COLUMNS
+    n_params = (width + 1) * problem.n_outputs
+    if n_params > _MOST_SMALL_PARAMS or n_params * problem.rows.n_train > _MOST_SMALL_VALUES:
+        return None
+    return width if pads else problem.n_scaled_inputs
+
+
+def optimizer_of(problem: Problem) -> OptimizerLike:
+    optimizer: Any = problem.recipe.optimizer
+    return optimizer if problem.small_width is None else _as_bfgs(optimizer)
+
+
+@lru_cache(maxsize=64)
+def _as_bfgs(optimizer: Optimizer) -> Optimizer:
+    return Optimizer(bfgs, **optimizer.arguments)
 
 
 def promises_optimum(problem: Problem) -> bool:

@@ -1,6 +1,8 @@
 """Applies fitted parameters to new rows, in pieces of a few fixed sizes."""
 
+from collections.abc import Hashable
 from functools import partial
+from typing import Any
 
 import jax
 import numpy as np
@@ -10,9 +12,10 @@ from jaxnn.data import as_per_row, as_table, in_column_order, require_finite
 from jaxnn.models import Layer, Params, is_built_in, output_kind, outputs_of
 from jaxnn.models.layers import squash
 from jaxnn.models.protocol import require_matching_h
-from jaxnn.runtime.meaning import Keyed, meaning_of
+from jaxnn.runtime.meaning import meaning_of
 from jaxnn.runtime.memory import aligned_empty, for_each_chunk
 from jaxnn.runtime.precision import precision
+from jaxnn.runtime.programs import program
 from jaxnn.shapes import Array, Batch
 from jaxnn.training.problem import Problem
 
@@ -64,7 +67,8 @@ def predict(
     rescales = scaling is not None and scaling.scales_targets
     shape = (members, len(x), problem.n_outputs) if members else (len(x), problem.n_outputs)
     result = np.empty(shape, np.float64 if rescales else dtype)
-    model = _keyed(problem, params, members, size, h is not None, dtype, method)
+    leaves, structure = jax.tree.flatten(params)
+    apply = _program(problem, leaves, structure, members, size, h is not None, dtype, method)
 
     def fill(rows: slice) -> None:
         chunk = x[rows]
@@ -72,7 +76,7 @@ def predict(
         piece = _padded(chunk if scaling is None else scaling.inputs(chunk), size, dtype)
         modulator = None if h is None else _padded(h[rows], size, dtype)
         with precision(dtype):
-            outputs = np.asarray(_apply(model, method, bool(members), params, piece, modulator))
+            outputs = np.asarray(apply(leaves, piece, modulator))
         result[..., rows, :] = outputs[..., : len(chunk), :]
 
     for_each_chunk(fill, x, size)
@@ -96,31 +100,29 @@ def _padded(values: np.ndarray, size: int, dtype: str) -> np.ndarray:
     return padded
 
 
-def _keyed(
+def _program(
     problem: Problem,
-    params: Params,
+    leaves: list[Array],
+    structure: Any,
     members: int | None,
     size: int,
     has_h: bool,
     dtype: str,
     method: str,
-) -> Keyed:
-    """The model, keyed by what it computes now if the user wrote any of it."""
-    model = problem.model
-    if is_built_in(model):
-        return Keyed(model, model)
-    one = params if members is None else jax.tree.map(lambda leaf: leaf[0], params)
-    x = jax.ShapeDtypeStruct(
-        (size, problem.n_inputs if problem.folded else problem.n_scaled_inputs), dtype
-    )
-    h = jax.ShapeDtypeStruct((size,), dtype) if has_h else None
-    with precision(dtype):
-        return Keyed(model, meaning_of(partial(outputs_of, model, method=method), one, x, h))
+) -> jax.stages.Compiled:
+    """A function of the parameters' `leaves`, `size` rows, and their h."""
+    model, n_inputs = problem.model, problem.n_inputs if problem.folded else problem.n_scaled_inputs
 
+    def apply(leaves: list[Array], x: Batch, h: Array | None) -> Batch:
+        one = partial(outputs_of, model, x=x, h=h, method=method)
+        return (jax.vmap(one) if members else one)(jax.tree.unflatten(structure, leaves))
 
-@partial(jax.jit, static_argnums=(0, 1, 2))
-def _apply(
-    model: Keyed, method: str, each: bool, params: Params, x: Batch, h: Array | None
-) -> Batch:
-    one = partial(outputs_of, model.value, x=x, h=h, method=method)
-    return jax.vmap(one)(params) if each else one(params)
+    def arguments() -> tuple[object, ...]:
+        h = jax.ShapeDtypeStruct((size,), dtype) if has_h else None
+        return leaves, jax.ShapeDtypeStruct((size, n_inputs), dtype), h
+
+    key: Hashable = (model, method, members, size, n_inputs, problem.n_outputs, leaves[0].dtype)
+    if not (stock := is_built_in(model)):
+        with precision(dtype):
+            key = meaning_of(apply, *arguments())
+    return program(key, lambda: jax.jit(apply).lower(*arguments()), dtype, stock=stock)

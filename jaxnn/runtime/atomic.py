@@ -3,16 +3,18 @@
 import os
 import shutil
 import uuid
+from functools import partial
 from pathlib import Path
 
 PathLike = str | os.PathLike[str]
 
 
-def write_atomically(path: PathLike, content: bytes) -> None:
+def write_atomically(path: PathLike, content: bytes, mode: int = 0o666) -> None:
+    """A new file gets `mode`, less the umask; an old one keeps its own."""
     target = Path(path).resolve()  # Through a link, to the file that it names.
     draft = target.with_name(f".{target.name[:64]}.{uuid.uuid4().hex[:8]}.part")
     try:
-        with draft.open("xb") as file:
+        with open(draft, "xb", opener=partial(os.open, mode=mode)) as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())

@@ -1,0 +1,64 @@
+"""What `newton` does on a small table. It compiles in half the time, and needs no LAPACK."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax.flatten_util import ravel_pytree
+
+from jaxnn.models import Params
+from jaxnn.models.sizes import count_params
+from jaxnn.shapes import Scalar
+from jaxnn.training.recipe.optimizer import declared
+
+
+class _Memory(NamedTuple):
+    inverse: jax.Array  # Near that of the Hessian, `(parameters, parameters)`.
+    step: jax.Array  # The last one,
+    slope: jax.Array  # and the gradient before it.
+
+
+@declared()
+def bfgs(curvature: float = 1.0) -> optax.GradientTransformationExtraArgs:
+    """BFGS for a convex cost. Parameters whose gradient is zero, such as padding, play no part."""
+
+    def init(params: Params) -> _Memory:
+        zeros = jnp.zeros(count_params(params))
+        return _Memory(jnp.eye(len(zeros)) / curvature, zeros, zeros)
+
+    def update(
+        gradient: Params,
+        memory: _Memory,
+        params: Params,
+        *,
+        value: Scalar,
+        value_fn: Callable[[Params], Scalar],
+        **_: object,
+    ) -> tuple[Params, _Memory]:
+        slope, unravel = ravel_pytree(gradient)
+        inverse = _informed(memory.inverse, memory.step, slope - memory.slope)
+        step, rounding = -inverse @ slope, 64 * jnp.finfo(slope.dtype).eps
+
+        def is_too_long(length: Scalar) -> Scalar:
+            # Near the optimum the cost changes by less than its rounding, hence the slack.
+            wanted = (1 + rounding) * value + rounding + 1e-4 * length * (step @ slope)
+            cost = value_fn(optax.apply_updates(params, unravel(length * step)))
+            return ~(cost <= wanted) & (length > 1e-30)
+
+        step *= jax.lax.while_loop(is_too_long, lambda length: 0.4 * length, jnp.ones(()))
+        return unravel(step), _Memory(inverse, step, slope)
+
+    return optax.GradientTransformationExtraArgs(init, update)  # type: ignore[arg-type]
+
+
+def _informed(inverse: jax.Array, step: jax.Array, change: jax.Array) -> jax.Array:
+    """`inverse`, corrected to turn this `change` of the gradient into this `step`."""
+    guess = inverse @ change
+    found, expected = step @ change, guess @ change
+    # BFGS is slow to learn that a cost has flattened, so the whole is scaled up (Al-Baali, 1998).
+    growth = jnp.maximum(found / expected, 1)
+    half = ((1 + growth * expected / found) / 2 * step - growth * guess) / found
+    informed = growth * inverse + jnp.outer(half, step) + jnp.outer(step, half)
+    return jnp.where((found > 1e-200) & (expected > 1e-200), informed, inverse)
