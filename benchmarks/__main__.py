@@ -5,19 +5,20 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
-from benchmarks import jobs, publish, wide
+from benchmarks import jobs, publish, scripts, wide
 
-SUITES = {"headline": jobs.JOBS, "wide": wide.JOBS}
+SUITES = {"headline": jobs.JOBS, "wide": wide.JOBS, "scripts": scripts.SCRIPTS}
 
 
 def measure(suite, name, side):
     """Each side has its own process, so a first call is a true one and no threads linger."""
     command = [sys.executable, "-m", "benchmarks", "--suite", suite, name, "--side", side]
-    done = subprocess.run(
-        command, capture_output=True, text=True, env=os.environ | {"TF_CPP_MIN_LOG_LEVEL": "3"}
-    )
+    with tempfile.TemporaryDirectory() as cache:
+        settings = {"TF_CPP_MIN_LOG_LEVEL": "3", "JAXNN_CACHE": cache}
+        done = subprocess.run(command, capture_output=True, text=True, env=os.environ | settings)
     if done.returncode:
         raise SystemExit(f"{name}, {side} failed:\n{done.stderr}")
     return json.loads(done.stdout.splitlines()[-1])
@@ -37,13 +38,16 @@ def main():
     if options.side:
         print(json.dumps(suite[options.names[0]].time(options.side)))
         return
-    if not Path(os.environ.get("JAXNN_DATA", ""), "mnist").is_dir():
+    if options.suite != "scripts" and not Path(os.environ.get("JAXNN_DATA", ""), "mnist").is_dir():
         parser.error("set JAXNN_DATA to the folder that holds mnist/")
 
     rows = []
     for name in options.names or suite:
-        results = {side: measure(options.suite, name, side) for side in suite[name].sides}
-        rows.append(publish.Row(suite[name], results))
+        if options.suite == "scripts":
+            rows.append(publish.ScriptRow(suite[name], suite[name].time()))
+        else:
+            results = {side: measure(options.suite, name, side) for side in suite[name].sides}
+            rows.append(publish.Row(suite[name], results))
         print(rows[-1].describe(), flush=True)
     if not options.names:
         publish.write(options.suite, rows)

@@ -1,9 +1,6 @@
 """The headline jobs. Each side imports its own library, in its own process."""
 
 import os
-import subprocess
-import sys
-import tempfile
 from functools import partial
 from pathlib import Path
 
@@ -137,39 +134,6 @@ def many_in_sklearn(x, y, hidden, batch_size, epochs, seeds):
     )
 
 
-_SCRIPT = """
-import sys, numpy as np
-x, y = np.load(sys.argv[1]).values()
-{}
-print(np.mean(predicted == y))
-"""
-_IN_JAXNN = """
-import optax, jaxnn as jn
-recipe = jn.Recipe(jn.Optimizer(optax.adam, learning_rate=0.001), epochs=200, batch_size=32)
-fit = jn.fit(jn.MLP((8,), output="softmax"), jn.Data(x, y), recipe=recipe)
-predicted = fit.predict(x).argmax(axis=1)
-"""
-_IN_SKLEARN = """
-from sklearn.neural_network import MLPClassifier
-predicted = MLPClassifier((8,), batch_size=32, random_state=0).fit(x, y).predict(x)
-"""
-
-
-def new_process(x, y, code, cached=False):
-    folder = tempfile.TemporaryDirectory()
-    np.savez(Path(folder.name, "iris.npz"), x, y)
-    cache = {
-        "JAX_COMPILATION_CACHE_DIR": folder.name,
-        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
-    }
-
-    def call():
-        command = [sys.executable, "-c", _SCRIPT.format(code), Path(folder.name, "iris.npz")]
-        return subprocess.check_output(command, env=os.environ | (cache if cached else {}))
-
-    return Run(call, float)
-
-
 def predicting(x, y, rows, side, kind):
     """`side` is "fit", "estimator" or "peer". The quality is the accuracy on the rows."""
     if side == "peer":
@@ -271,18 +235,6 @@ JOBS = {
         regressions.linear_sides("Ridge"),
         "MSE",
         1e-9,
-        1,
-    ),
-    "process": Job(
-        "New process: import, fit, predict an iris MLP",
-        iris,
-        {
-            "jaxnn": partial(new_process, code=_IN_JAXNN),
-            "jaxnn with JAX's cache": partial(new_process, code=_IN_JAXNN, cached=True),
-            "scikit-learn": partial(new_process, code=_IN_SKLEARN),
-        },
-        "accuracy",
-        0.08,
         1,
     ),
     "predict-one": prediction_job("Predict one row, MLP 64-64-10", digits, 1, "mlp", 2),

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
+from benchmarks.scripts import Script
 from benchmarks.timing import Job
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -73,16 +74,38 @@ class Row:
         return " | ".join([*self.cells("wide"), f"{self.job.quality} {qualities}"])
 
 
+@dataclass
+class ScriptRow:
+    script: Script
+    results: dict
+
+    def cells(self, suite):
+        theirs, score = self.results["scikit-learn"]
+        cells = [self.script.title, seconds(theirs)]
+        for side, target in zip(("empty", "used"), self.script.targets, strict=True):
+            ours, own = self.results[side]
+            cell = f"{seconds(ours)}, {theirs / ours:.2f}×"
+            if abs(own - score) > self.script.tolerance:
+                cell += f" **score {own:.4g}, not {score:.4g}**"
+            cells += [cell, f"{target:g}×" if theirs / ours >= target else f"{target:g}×, missed"]
+        return cells
+
+    def describe(self):
+        return " | ".join(self.cells("scripts"))
+
+
+_HEADERS = {
+    "headline": "| Job | jaxnn | Peers, fastest first | Ratio | Target |\n|---|---|---|--:|--:|",
+    "wide": "| Job | jaxnn | Peers, fastest first | Ratio | Memory |\n|---|---|---|--:|--:|",
+    "scripts": "| Script | scikit-learn | Empty cache | Target | Used cache | Target |\n"
+    "|---|--:|--:|--:|--:|--:|",
+}
+
+
 def write(suite, rows):
     """Python 3.11, with its older JAX, has a table of its own."""
-    older = platform.python_version_tuple()[:2] == ("3", "11")
-    key, last = suite + "-3.11" * older, "Memory" if suite == "wide" else "Target"
-    lines = [
-        _machine(),
-        "",
-        f"| Job | jaxnn | Peers, fastest first | Ratio | {last} |",
-        "|---|---|---|--:|--:|",
-    ]
+    key = f"{suite}-3.11" if platform.python_version_tuple()[:2] == ("3", "11") else suite
+    lines = [_machine(), "", _HEADERS[suite]]
     lines += [f"| {' | '.join(row.cells(suite))} |" for row in rows]
     page = DOCS / "performance.md"
     block = re.compile(f"(<!-- {key} -->\n).*?(<!-- end -->)", re.DOTALL)

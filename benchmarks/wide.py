@@ -67,7 +67,7 @@ def loading(members):
 
 
 def command(rows, words):
-    """A whole `jaxnn` command, on a table of `rows` by 20. Later calls find JAX's cache warm."""
+    """A whole `jaxnn` command, on a table of `rows` by 20. Later calls find programs stored."""
     folder = tempfile.TemporaryDirectory()
     table = np.column_stack(regressions.table(rows, 20))
     header = ",".join([*(f"x{at}" for at in range(20)), "y"])
