@@ -1,9 +1,11 @@
 """Compiled programs. A process keeps the latest few, and `store` keeps them between processes."""
 
 import threading
+import uuid
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 
@@ -14,11 +16,41 @@ from jaxnn.runtime.precision import precision
 MOST_KEPT = 64
 """Each takes some 9 MB, and 170 of the 65,530 memory maps that Linux allows."""
 
+Source: TypeAlias = tuple[Callable[..., Any], tuple[Any, ...]]
+"""A function, and arguments of the shapes that it is to take."""
+
+
+class Program(NamedTuple):
+    run: Callable[..., Any]
+    arguments: tuple[Any, ...]  # Their shapes and types.
+
 
 @dataclass
 class _Slot:
     lock: threading.Lock = field(default_factory=threading.Lock)  # Threads compile once in all.
-    program: jax.stages.Compiled | None = None
+    program: Program | None = None
+
+
+def program(key: Hashable, source: Callable[[], Source], dtype: str, *, stock: bool) -> Program:
+    """What `source` compiles to, under `precision(dtype)`. It is called only if need be.
+
+    `key` must cover all that shapes the program, in its `repr` too. Only `stock` programs, which
+    hold none of the user's code, are stored.
+    """
+    if jax.config.jax_disable_jit:  # type: ignore[attr-defined]
+        return Program(*source())
+    slot = _slot(key, dtype, device := default_device())
+    with slot.lock:
+        if slot.program is None:
+            with precision(dtype):
+                entry = store.Entry.of(key, device) if stock else None
+                compiled = (entry and entry.load()) or _compiled(*source(), entry)
+            slot.program = Program(compiled, compiled.args_info[0])
+        return slot.program
+
+
+def forget_programs() -> None:
+    _slot.cache_clear()
 
 
 @lru_cache(maxsize=MOST_KEPT)
@@ -26,34 +58,12 @@ def _slot(key: Hashable, dtype: str, device: jax.Device) -> _Slot:
     return _Slot()
 
 
-def program(
-    key: Hashable, lower: Callable[[], jax.stages.Lowered], dtype: str, *, stock: bool
+def _compiled(
+    function: Any, arguments: tuple[Any, ...], entry: store.Entry | None
 ) -> jax.stages.Compiled:
-    """What `lower` compiles to, under `precision(dtype)`.
-
-    `key` must cover all that shapes it, in its `repr` too. Only `stock` programs, which hold none
-    of the user's code, are stored.
-    """
-    slot = _slot(key, dtype, device := default_device())
-    with slot.lock:
-        if slot.program is None:
-            with precision(dtype):
-                slot.program = _loaded_or_compiled(
-                    store.Entry.of(key, device) if stock else None, lower
-                )
-        return slot.program
-
-
-def _loaded_or_compiled(
-    entry: store.Entry | None, lower: Callable[[], jax.stages.Lowered]
-) -> jax.stages.Compiled:
-    if entry and (loaded := entry.load()):
-        return loaded
-    compiled = lower().compile()
+    if entry:  # A new name misses JAX's own cache, whose programs would be stored in part.
+        function.__name__ += f"_{uuid.uuid4().hex}"
+    compiled = jax.jit(function).lower(*arguments).compile()
     if entry:
         entry.save(compiled)
     return compiled
-
-
-def forget_programs() -> None:
-    _slot.cache_clear()

@@ -30,9 +30,10 @@ def numbers_of(problem: Problem) -> Inputs:
         booked_share = 1 / problem.n_outputs if is_least_squares(as_cost(problem.cost)) else 1.0
     weight, is_stock_cost = _picked(rows.data.weight, rows.train_at), is_stock(type(problem.cost))
     settings = _stock_settings if problem.is_stock else _settings
+    own = settings(problem.cost, optimizer_of(problem), recipe.rules, problem.padded_inputs)
     return Inputs(
         np.zeros((), np.uint32),
-        *settings(problem.cost, optimizer_of(problem), recipe.rules, problem.padded_inputs),
+        *own,
         *units_of(problem),
         total_weight=float(rows.n_train if weight is None else weight.sum()),
         margin=recipe.holdout.margin if recipe.holdout and is_stock_cost else None,
@@ -58,7 +59,7 @@ def _settings(
     )
 
 
-_stock_settings: Any = lru_cache(maxsize=256)(_settings)
+_stock_settings = lru_cache(maxsize=256)(_settings)
 
 
 def inputs_of(problem: Problem, make: Callable[..., Matrix]) -> Inputs:

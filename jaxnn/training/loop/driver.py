@@ -84,7 +84,7 @@ class _Runner:
 
     def stretch(self, done: _Stretch, **limits: Count) -> _Stretch:
         clock = Clock(*np.array(done.clock._replace(**limits), np.int32))
-        times, state, log, kept = self._program(
+        times, state, log, kept = self._program.run(
             self._leaves, done.state, clock, np.int32(done.next_begin)
         )
         step, last_check, logged = np.asarray(times).tolist()

@@ -1,9 +1,9 @@
 """`Member.start` and `advance` as one compiled program, whose state goes in and out by name."""
 
 import math
-from collections.abc import Hashable
 from enum import IntEnum
 from functools import lru_cache, partial
+from typing import Any
 
 import jax
 import numpy as np
@@ -12,7 +12,7 @@ from jaxnn.models import Params
 from jaxnn.models.sizes import param_shapes
 from jaxnn.runtime.devices import default_device
 from jaxnn.runtime.memory import aligned_empty
-from jaxnn.runtime.programs import program
+from jaxnn.runtime.programs import Program, Source, program
 from jaxnn.runtime.trees import named, select
 from jaxnn.shapes import Array, Scalar
 from jaxnn.training.loop.advance import advance
@@ -30,49 +30,41 @@ class Begin(IntEnum):
     at_seed = 2
 
 
-def program_for(spec: Spec, inputs: Inputs) -> jax.stages.Compiled:
+def program_for(spec: Spec, inputs: Inputs) -> Program:
     """A function of the leaves of `inputs`, the named state, a `Clock` and a `Begin`."""
-
-    def lower() -> jax.stages.Lowered:
-        leaves, structure = jax.tree.flatten(inputs)
-
-        @jax.jit  # So that it is traced once, for its shapes and for the program.
-        def start(leaves: list[Array], params: Params, is_drawn: Scalar) -> State:
-            members = Members(spec, jax.tree.unflatten(structure, leaves))
-            state = members.map(
-                lambda one, own: one.start(select(is_drawn, one.drawn(), own)), params
-            )
-            return jax.tree.map(lambda leaf: leaf.astype(leaf.dtype), state)  # No weak types.
-
-        def stretch(
-            leaves: list[Array], saved: dict[str, Array], clock: Clock, begin: Scalar
-        ) -> object:
-            state = jax.tree.unflatten(
-                jax.tree.structure(like), [saved[name] for name in named(like)]
-            )
-            fresh = partial(start, leaves, state.point.params, begin == Begin.at_seed)
-            state = jax.lax.cond(begin == Begin.at_state, lambda: state, fresh)
-            times, state, log, kept = advance(
-                Members(spec, jax.tree.unflatten(structure, leaves)), state, clock
-            )
-            return times, named(state), log, kept
-
-        members, count = (spec.width,) if spec.width > 1 else (), np.int32(0)
-        params = jax.tree.map(
-            lambda leaf: jax.ShapeDtypeStruct((*members, *leaf.shape), spec.dtype),
-            param_shapes(spec.model.value, spec.n_inputs, spec.n_outputs),
-        )
-        like = start.eval_shape(leaves, params, np.False_)
-        return jax.jit(stretch).lower(
-            leaves, named(like), Clock(*[count] * len(Clock._fields)), count
-        )
-
-    return program((spec, _form_of(inputs)), lower, spec.dtype, stock=not spec.meaning)
+    leaves, structure = jax.tree.flatten(inputs)
+    key = (spec, structure, *[(leaf.shape, leaf.dtype) for leaf in leaves])
+    return program(
+        key, lambda: _source(spec, structure, leaves), spec.dtype, stock=not spec.meaning
+    )
 
 
-def blank_state(compiled: jax.stages.Compiled, params: Params | None) -> Named:
+def _source(spec: Spec, structure: Any, leaves: list[Array]) -> Source:
+    @jax.jit  # So that it is traced once, for its shapes and for the program.
+    def start(leaves: list[Array], params: Params, is_drawn: Scalar) -> State:
+        members = Members(spec, structure.unflatten(leaves))
+        state = members.map(lambda one, own: one.start(select(is_drawn, one.drawn(), own)), params)
+        return jax.tree.map(lambda leaf: leaf.astype(leaf.dtype), state)  # No weak types.
+
+    def stretch(leaves: list[Array], saved: Named, clock: Clock, begin: Scalar) -> object:
+        state = jax.tree.unflatten(jax.tree.structure(like), [saved[name] for name in named(like)])
+        fresh = partial(start, leaves, state.point.params, begin == Begin.at_seed)
+        state = jax.lax.cond(begin == Begin.at_state, lambda: state, fresh)
+        times, state, log, kept = advance(Members(spec, structure.unflatten(leaves)), state, clock)
+        return times, named(state), log, kept
+
+    width = (spec.width,) if spec.width > 1 else ()
+    params = jax.tree.map(
+        lambda leaf: jax.ShapeDtypeStruct((*width, *leaf.shape), spec.dtype),
+        param_shapes(spec.model.value, spec.n_inputs, spec.n_outputs),
+    )
+    like, count = jax.eval_shape(start, leaves, params, np.False_), np.int32(0)
+    return stretch, (leaves, named(like), Clock(*[count] * len(Clock._fields)), count)
+
+
+def blank_state(loop: Program, params: Params | None) -> Named:
     """For `Begin.at_params`, or without `params` for `Begin.at_seed`."""
-    wanted, device = compiled.args_info[0][1], default_device()
+    wanted, device = loop.arguments[1], default_device()
     state = {
         name: _small(like.shape, like.dtype, device)
         if math.prod(like.shape) <= 4096
@@ -87,9 +79,3 @@ def blank_state(compiled: jax.stages.Compiled, params: Params | None) -> Named:
 def _small(shape: tuple[int, ...], dtype: np.dtype, device: jax.Device) -> jax.Array:
     """Kept on the device, since handing it over would take a twentieth of a small fit's time."""
     return jax.device_put(np.zeros(shape, dtype))
-
-
-def _form_of(arguments: object) -> Hashable:
-    """The structure, shapes and types of a pytree of arrays, for a key."""
-    leaves, structure = jax.tree.flatten(arguments)
-    return structure, *[(leaf.shape, leaf.dtype) for leaf in leaves]

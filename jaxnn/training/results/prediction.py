@@ -1,6 +1,5 @@
 """Applies fitted parameters to new rows, in pieces of a few fixed sizes."""
 
-from collections.abc import Hashable
 from functools import partial
 from typing import Any
 
@@ -15,7 +14,7 @@ from jaxnn.models.protocol import require_matching_h
 from jaxnn.runtime.meaning import meaning_of
 from jaxnn.runtime.memory import aligned_empty, for_each_chunk
 from jaxnn.runtime.precision import precision
-from jaxnn.runtime.programs import program
+from jaxnn.runtime.programs import Program, program
 from jaxnn.shapes import Array, Batch
 from jaxnn.training.problem import Problem
 
@@ -76,7 +75,7 @@ def predict(
         piece = _padded(chunk if scaling is None else scaling.inputs(chunk), size, dtype)
         modulator = None if h is None else _padded(h[rows], size, dtype)
         with precision(dtype):
-            outputs = np.asarray(apply(leaves, piece, modulator))
+            outputs = np.asarray(apply.run(leaves, piece, modulator))
         result[..., rows, :] = outputs[..., : len(chunk), :]
 
     for_each_chunk(fill, x, size)
@@ -109,7 +108,7 @@ def _program(
     has_h: bool,
     dtype: str,
     method: str,
-) -> jax.stages.Compiled:
+) -> Program:
     """A function of the parameters' `leaves`, `size` rows, and their h."""
     model, n_inputs = problem.model, problem.n_inputs if problem.folded else problem.n_scaled_inputs
 
@@ -121,8 +120,8 @@ def _program(
         h = jax.ShapeDtypeStruct((size,), dtype) if has_h else None
         return leaves, jax.ShapeDtypeStruct((size, n_inputs), dtype), h
 
-    key: Hashable = (model, method, members, size, n_inputs, problem.n_outputs, leaves[0].dtype)
+    key: Any = (model, method, members, size, n_inputs, problem.n_outputs, leaves[0].dtype)
     if not (stock := is_built_in(model)):
         with precision(dtype):
             key = meaning_of(apply, *arguments())
-    return program(key, lambda: jax.jit(apply).lower(*arguments()), dtype, stock=stock)
+    return program(key, lambda: (apply, arguments()), dtype, stock=stock)
