@@ -38,7 +38,7 @@ def test_idx_plain_or_gzipped(file, pack):
         (read_idx, IDX[:-1], "claims 12 bytes.*truncated at 11"),
         (read_idx, IDX + b"!", "holds more"),
         (read_idx, NET, "not an IDX file"),
-        (read_idx, gzip.compress(IDX)[:-6], "damaged gzip"),
+        (read_idx, gzip.compress(IDX, mtime=0)[:-6], "damaged gzip"),
         (read_idx, struct.pack(">4B2I", 0, 0, 8, 2, 60_000, 60_000), "claims 3,600,000,000 bytes"),
         (read_idx, struct.pack(">4B2I", 0, 0, 8, 2, 2**31, 2**31), "over the limit"),
         (read_uesmann, NET[:-8], "truncated"),
