@@ -119,6 +119,7 @@ class _Network(Estimator):
         seen = vars(self).get("t_", 0) if continues else 0
         init = None if continues else self._init(model)
         progress = bool(self.verbose)
+        fits: list[Fit] = []
         try:
             if continues:
                 if model != self.fits_[0].model:
@@ -126,10 +127,9 @@ class _Network(Estimator):
                 if self.n_networks > 1 and len(self.fits_) == 1:
                     raise ValueError("n_networks cannot grow on a warm start")
                 more = continued(recipe, self._first.recipe)
-                fits = [
-                    resume(fit, data, epochs=more.epochs, recipe=more, cost=cost, progress=progress)
-                    for fit in self.fits_
-                ]
+                how: Any = {"recipe": more, "cost": cost, "progress": progress}
+                for fit in self.fits_:
+                    fits.append(resume(fit, data, **how))
             elif len(seeds := self._seeds()) == 1:
                 fits = [solve(prepare(model, data, cost, recipe, init), seeds[0], progress)]
             else:
@@ -142,8 +142,9 @@ class _Network(Estimator):
             if isinstance(stopped.fit, Population):
                 self.fits_ = list(stopped.fit)
             elif stopped.fit is not None:
-                others = self.fits_[1:] if continues else []
-                self.fits_ = [stopped.fit, *others]
+                done, waiting = (fits, self.fits_[len(fits) + 1 :]) if continues else ([], [])
+                self.fits_ = [*done, stopped.fit, *waiting]
+            self._epochs_before = epochs_before
             raise
         held_out = recipe.holdout.rows if recipe.holdout else 0.0
         n_train = round(n_rows * (1 - held_out)) if isinstance(held_out, float) else n_rows

@@ -175,3 +175,21 @@ def test_partial_fit_outgrows_the_scaling_of_its_first_rows():
     for rows in np.tile(np.arange(200).reshape(20, 10), (10, 1)):
         streamed.partial_fit(x[rows], y[rows])
     assert streamed.score(x, y) > 0.95
+
+
+def test_ctrl_c_in_a_warm_start_keeps_each_network_of_an_ensemble(monkeypatch):
+    from jaxnn.sklearn import mlp
+
+    def resume(fit, data, **how):
+        later = jn.resume(fit, data, **how)
+        if fit.seed == seeds[1]:
+            raise jn.Interrupted("stopped", later)
+        return later
+
+    x = np.linspace(0, 1, 9)[:, None]
+    net = mlp.MLPRegressor((2,), max_iter=2, n_networks=3, warm_start=True).fit(x, x[:, 0])
+    seeds = [fit.seed for fit in net.fits_]
+    monkeypatch.setattr(mlp, "resume", resume)
+    with pytest.raises(KeyboardInterrupt):
+        net.fit(x, x[:, 0])
+    assert [(fit.seed, fit.steps) for fit in net.fits_] == list(zip(seeds, (4, 4, 2), strict=True))
