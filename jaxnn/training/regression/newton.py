@@ -29,7 +29,8 @@ def newton(curvature: float = 1.0) -> optax.GradientTransformationExtraArgs:
 
     Use it as `Optimizer(jaxnn.newton)`, best with `scale=True`. It is L-BFGS, restarted now and
     then from the exact Hessian if there are at most 1,024 parameters. `curvature` is a guess at
-    the Hessian at the start, as a multiple of the identity.
+    the Hessian at the start, as a multiple of the identity. For a small regression under its
+    default cost, `fit` runs it as plain BFGS.
     """
     rounding = 64 * jnp.finfo(jnp.result_type(float)).eps
     return optax.chain(
