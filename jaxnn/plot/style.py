@@ -43,7 +43,10 @@ def named(fits: object) -> dict[str, Any]:
     if isinstance(fits, Mapping) and not fits:
         raise ValueError("there is nothing to plot: the dict of fits is empty")
     items = fits.items() if isinstance(fits, Mapping) else [("fit", fits)]
-    return {text(name): fit for name, fit in items}
+    found = {text(name): fit for name, fit in items}
+    if len(found) < len(items):  # Long names that were cut to the same.
+        return {f"{text(name)} ({at})": fit for at, (name, fit) in enumerate(items, 1)}
+    return found
 
 
 def predictors(fits: object) -> dict[str, Predictor]:

@@ -105,7 +105,9 @@ def parameters(
         for (name, own), colour, marker in zip(values.items(), cycle(style.COLOURS), cycle(".x+")):
             across = np.arange(len(own)) if alone else first
             legend[name] = axes.scatter(across, own, color=colour, marker=marker, linewidth=0.8)
-        style.finish(axes, "parameter" if alone else f"value in {first_name}", "value", legend)
+        style.finish(axes, "parameter", "value", legend)
+        if not alone:
+            axes.set_xlabel(f"value in {first_name}")  # The name is literal text already.
         return figure
 
     figure, [[axes]] = style.panels(size=(6.4, 1.4 + len(first) * (0.14 + 0.06 * len(values))))
@@ -125,10 +127,13 @@ def _names(
 ) -> list[str]:
     if isinstance(params, Layer):
         n_outputs, n_inputs = np.shape(params.weight)
-        inputs = inputs or [f"x{column + 1}" for column in range(n_inputs)]
+        if inputs is None:
+            inputs = [f"x{column + 1}" for column in range(n_inputs)]
         outputs = [""]
         if n_outputs != 1:
-            outputs = [f" → {output}" for output in classes or range(n_outputs)]
+            outputs = [
+                f" → {output}" for output in (range(n_outputs) if classes is None else classes)
+            ]
         return [a + b for b in outputs for a in inputs] + ["intercept" + b for b in outputs]
     return [
         f"{jax.tree_util.keystr(path)}{list(index) or ''}"

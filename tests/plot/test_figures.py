@@ -96,3 +96,12 @@ def test_populations():
         [500, 1 / 3],
     ]
     assert drawn(plot.cost_spread({"rates": runs})).get_title() == "rates (1 diverged)"
+
+
+def test_long_names_and_arrays_of_labels_are_all_drawn():
+    wide = jn.Layer(np.ones((3, 20)), np.ones(3))
+    axes = drawn(plot.parameters({"$" + "a" * 70 + end: wide for end in "bc"}))
+    assert len(legend_of(axes)) == 2 and axes.get_xlabel().startswith(r"value in \$a")
+    narrow = jn.Layer(np.ones((2, 2)), np.ones(2))
+    axes = drawn(plot.parameters(narrow, np.array(["p", "q"]), np.array([7, 8])))
+    assert axes.get_yticklabels()[3].get_text() == "q → 8"
