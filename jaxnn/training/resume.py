@@ -69,10 +69,8 @@ def resume(
         unscaled = replace(before, scaling=None)
         problem = prepare(before.model, data, cost, recipe, fit.params, earlier=unscaled)
 
-    recipe, origin = (
-        replace(recipe, steps=total, epochs=None),
-        before.origin if is_same else fit.steps,
-    )
+    recipe = replace(recipe, steps=total, epochs=None)
+    origin = before.origin if is_same else fit.steps
     problem = replace(problem, recipe=recipe, origin=origin, total_steps=total)
     block = assemble([problem]).with_seeds([fit.seed])
     last_check = int(fit.outcome.last_check) if is_same else -1
@@ -118,9 +116,8 @@ def _state_of(fit: Fit, block: Block, is_same: bool) -> Named:
     saved = fit.outcome.state
     if block.init is not None:  # The coordinates have changed, so the moments mean nothing.
         return driver.starting_state(block) | {"steps": saved["steps"]}
-    fresh = driver.starting_state(
-        block._replace(init=within(saved, "point.params") or saved["point.params"])
-    )
+    params = within(saved, "point.params") or saved["point.params"]  # The latter for a bare array.
+    fresh = driver.starting_state(block._replace(init=params))
 
     def shapes(state: Named) -> dict[str, object]:
         return {k: (v.shape, v.dtype) for k, v in state.items() if k.startswith(_OPTIMIZER)}
@@ -131,9 +128,7 @@ def _state_of(fit: Fit, block: Block, is_same: bool) -> Named:
         is_over = fit.status not in (Status.max_steps, Status.interrupted)
         renewed = ("status", "streaks") if is_over else ("status",)
         carried = [name for name in fresh if name in saved and not name.startswith(renewed)]
-    elif any(name.endswith(".value") for name in shapes(saved)) and any(
-        ".grad" in name for name in shapes(saved)
-    ):
+    elif {"value", "grad"} <= set(".".join(shapes(saved)).split(".")):
         carried = ["steps"]  # A line search's memory is of the old cost.
     else:
         carried = ["steps", *shapes(saved)]

@@ -6,6 +6,7 @@
 Nothing in here raises: the outcome is data.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -48,7 +49,7 @@ def advance(
         return (run.last_check < 0) & spec.exact  # The starting weights are measured too.
 
     def goes_on(end: Count, run: _Run) -> Scalar:
-        has_work = ((run.step < end) | (owes_check(run) & (end >= 0))) & (run.logged < log_length)
+        has_work = ((run.step < end) | owes_check(run)) & (run.logged < log_length)
         return has_work & (run.state.status == RUNNING).any()
 
     def through_window(run: _Run) -> _Run:
@@ -77,12 +78,9 @@ def advance(
     point = Log(jnp.int32(0), members.map(Member.blank_values))
     log = jax.tree.map(lambda leaf: jnp.zeros((log_length, *leaf.shape), leaf.dtype), point)
     run = _Run(jnp.asarray(clock.step), jnp.asarray(clock.last_check), state, log, jnp.int32(0))
-    # A full batch has no order to draw, so one window holds all its steps.
-    body = (
-        partial(to_check, Window(clock.origin, clock.until, None))
-        if spec.is_full_batch
-        else through_window
-    )
+    body: Callable[[_Run], _Run] = through_window
+    if spec.is_full_batch:  # It has no order to draw, so one window holds all its steps.
+        body = partial(to_check, Window(clock.origin, clock.until, None))
     run = jax.lax.while_loop(partial(goes_on, clock.until), body, run)
 
     ended = (run.step >= clock.total) | (run.state.status != RUNNING).all()

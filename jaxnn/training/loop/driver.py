@@ -10,10 +10,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxnn import require
 from jaxnn.runtime.precision import precision
 from jaxnn.shapes import Count
-from jaxnn.training.loop.clock import Clock
+from jaxnn.training.loop.clock import MAX_STEPS, Clock
 from jaxnn.training.loop.program import Begin, blank_state, program_for
 from jaxnn.training.loop.spec import Block, Spec
 from jaxnn.training.loop.state import Log, Named, Outcome
@@ -58,7 +57,7 @@ def starting_state(block: Block) -> Named:
     """The state before any step or check."""
     with precision(block.spec.dtype):
         runner = _Runner(block)
-        return runner.stretch(runner.start(), until=-1, total=require.INT32_MAX).state
+        return runner.stretch(runner.start(), until=0, last_check=0, total=MAX_STEPS).state
 
 
 class _Stretch(NamedTuple):

@@ -7,32 +7,28 @@ count of steps, so a resumed fit rounds as one longer run does.
 from jaxnn import require
 from jaxnn.training.problem import Problem
 
-_LARGE = (
-    1 << 20
-)  # Values in a table, from which on any padding costs more than it is likely to save.
+_LARGE = 1 << 20  # From this many values on, padding costs more than it is likely to save.
 _TINY = 16  # So few rows, or a smaller batch, make a hot loop whose every operation counts.
 _SPARE_WORK = 1 << 20  # Rows times parameters: a pass over so much padding is not felt.
 _MOST_SPARE_ROWS = 1024
 
 
-def stored_rows(problem: Problem, n_rows: int, is_exact: bool, most: int | None) -> int | None:
+def stored_rows(problem: Problem, n_rows: int, reads_all: bool, most: int | None) -> int | None:
     """The training rows with their padding, or None for a table that keeps its own program.
 
+    `reads_all` says that each check passes over the rows.
     `most` is the largest table of a population, all of whose members would pay for more.
     """
     recipe, is_full_batch = problem.recipe, problem.steps_per_epoch == 1
     # Code of the user's may look across rows, or close over an array of their number.
     if not problem.has_stock_cost or problem.edition == 1 or n_rows * problem.n_inputs >= _LARGE:
         return None
-    needs_epochs = (recipe.batch_size or 0) < _TINY or recipe.shuffle not in (
-        "rows",
-        "none",
-    )
+    is_plain_batch = (recipe.batch_size or 0) >= _TINY and recipe.shuffle in ("rows", "none")
     if problem.small_width is not None:
         spare = _MOST_SPARE_ROWS // problem.n_outputs
-    elif n_rows <= _TINY or (needs_epochs and not is_full_batch):
+    elif n_rows <= _TINY or not (is_plain_batch or is_full_batch):
         return None
-    elif is_full_batch or is_exact:  # Each step or epoch passes over the padding.
+    elif is_full_batch or reads_all:  # The padding is then in the hot loop.
         spare = _TINY
     else:
         spare = min(_SPARE_WORK // max(problem.n_params, 1), _MOST_SPARE_ROWS)

@@ -85,14 +85,15 @@ def prepare(
     problem = Problem(
         model, cost, recipe, scaling, dtype, *shape, checksum, *timing, edition, folded
     )
+    # The rest is worked out from the problem itself, which nobody else holds yet.
     require.settle(problem, rows=rows, init=init)
     most = steps_before_host(problem) if edition > 1 else None
     width = small_width(problem, earlier, pads=most_rows is None)
     require.settle(problem, total_steps=min(total, most or total), small_width=width)
     require.settle(problem, spec=spec_of(problem, train, most_rows))
-    return (
-        problem if problem.is_stock else with_meaning(problem, {} if meanings is None else meanings)
-    )
+    if problem.is_stock:
+        return problem
+    return with_meaning(problem, {} if meanings is None else meanings)
 
 
 def _steps(recipe: Recipe, n_rows: int, earlier: Problem | None) -> tuple[int, int, int]:

@@ -59,14 +59,13 @@ def spec_of(problem: Problem, train: Data, most_rows: int | None) -> Spec:
     if weighted and not by_row:
         shapes = param_shapes(model, problem.n_inputs, problem.n_outputs)
         by_row = splits_into_rows(model, cost, train, shapes)
-    exact = (
-        stepwise or any(rule.exact for rule in recipe.rules) or (recipe.keeps_best and not holdout)
-    )
+    ranks_by_cost = recipe.keeps_best and not holdout
+    exact = stepwise or ranks_by_cost or any(rule.exact for rule in recipe.rules)
     n_rows, n_held = len(train.x), problem.rows.n_held
     if stored := stored_rows(problem, n_rows, exact or bool(recipe.goals), most_rows):
         n_rows = stored
         if holdout and holdout.slices == 1:
-            n_held = rounded_up(n_held, min(stored // 8, 64))
+            n_held = rounded_up(n_held, min(stored // 8, 64))  # Each check passes over these.
     return Spec(
         model=Keyed(model, model if is_built_in(model) else None),
         meaning="",
