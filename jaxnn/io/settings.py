@@ -40,6 +40,7 @@ _CLASSES: dict[str, Any] = {
     for kind in _family(base)  # So a new built-in model, cost or rule needs no listing.
     if is_stock(kind) and is_dataclass(kind) and not kind.__name__.startswith("_")
 }
+_PLAIN = (int, float, str)
 _OPTAX = """adabelief adadelta adafactor adagrad adam adamax adamaxw adamw adan amsgrad fromage lamb
 lars lbfgs lion nadam nadamw novograd radam rmsprop rprop sgd sign_sgd sm3 yogi constant_schedule
 cosine_decay_schedule cosine_onecycle_schedule exponential_decay linear_onecycle_schedule
@@ -93,14 +94,19 @@ class Encoder:
             parts = {name: self(getattr(value, name), name) for name in names}
         return {"class": type(value).__name__, "fields": parts}
 
-    def _by_name(self, value: Any, field: str) -> dict[str, str]:
+    def _by_name(self, value: Any, field: str) -> dict[str, Any]:
         keyword, number = field, 1
         while self.custom.setdefault(keyword, value) is not value and not _equal(
             self.custom[keyword], value
         ):
             number += 1
             keyword = f"{field}_{number}"
-        return {"custom": keyword, "name": getattr(value, "__name__", type(value).__name__)}
+        node = {"custom": keyword, "name": getattr(value, "__name__", type(value).__name__)}
+        if is_dataclass(value):  # So that `load` can tell one instance from another.
+            own = {each.name: getattr(value, each.name, None) for each in fields(value)}
+            plain = {k: self(v) for k, v in own.items() if isinstance(v, _PLAIN)}
+            return node | {"arguments": plain}
+        return node
 
 
 def _equal(a: Any, b: Any) -> bool:
@@ -134,14 +140,22 @@ class Decoder:
         if "function" in node:
             return _FUNCTIONS[node["function"]]
         if "custom" in node:
-            keyword = node["custom"]
-            if keyword not in self._custom:
-                raise ValueError(
-                    f"it uses a custom {keyword}, {node['name']!r}, which a file cannot hold; "
-                    f"pass it as load(path, {keyword}=...)"
-                )
-            self.unused.discard(keyword)
-            return self._custom[keyword]
+            return self._given(node["custom"], node["name"], node.get("arguments", {}))
         return _CLASSES[node["class"]](
             **{name: self(part) for name, part in node["fields"].items()}
         )
+
+    def _given(self, keyword: str, name: str, arguments: dict[str, object]) -> object:
+        listed = ", ".join(f"{key}={value!r}" for key, value in arguments.items())
+        wanted = f"it uses a custom {keyword}, {name!r}" + (f" with {listed}" if listed else "")
+        if keyword not in self._custom:
+            raise ValueError(
+                f"{wanted}, which a file cannot hold; pass it as load(path, {keyword}=...)"
+            )
+        given = self._custom[keyword]
+        for key, saved in arguments.items():
+            own = getattr(given, key, saved)
+            if isinstance(own, _PLAIN) and own != saved and saved == saved:  # Not NaN.
+                raise ValueError(f"{wanted}, but was given one with {key}={own!r}")
+        self.unused.discard(keyword)
+        return given

@@ -199,6 +199,16 @@ def test_what_is_saved_comes_back(path, note, rate, steps, seed):
     assert_same(loaded.outcome, fit.outcome)
 
 
+def test_a_custom_value_must_come_back_with_its_arguments(path):
+    recipe = jn.Recipe(sgd(0.1), steps=1)
+    jn.save(jn.fit_many(jn.LinearRegression(), LINE, [Absolute(1), Absolute(2)], recipe), path)
+    with pytest.raises(ValueError, match=r"'Absolute' with l2=2\.0, .*load\(path, cost_2="):
+        jn.load(path, cost=Absolute(1))
+    with pytest.raises(ValueError, match=r"l2=1\.0, but was given one with l2=2\.0"):
+        jn.load(path, cost=Absolute(2), cost_2=Absolute(1))
+    assert jn.load(path, cost=Absolute(1), cost_2=Absolute(2))[1, 0].cost_function.l2 == 2
+
+
 def test_a_file_resumes_with_a_field_of_state_more_or_less(path):
     momentum = jn.Recipe(sgd(0.01, momentum=0.9), steps=5)
     fit = jn.fit(jn.LinearRegression(), LINE, recipe=momentum)
