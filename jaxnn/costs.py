@@ -74,6 +74,10 @@ class Cost:
         """`(rows,)` losses, before row weights and the penalty."""
         outputs = outputs_of(model, params, data.x, data.h)
         losses = self.loss(outputs, targets_like(outputs, data.y, model))
+        if losses.size % len(outputs):
+            raise ValueError(
+                f"loss must give the outputs' shape {outputs.shape}, got {losses.shape}"
+            )
         return losses.reshape(len(outputs), -1).sum(axis=1)
 
     def mean_loss(self, params: Params, model: Model, data: Data) -> jax.Array:

@@ -243,6 +243,20 @@ def test_what_cannot_be_shared_among_rows_or_batches_is_refused():
         jn.fit(LINEAR, RAW, Pulled(l2=1))
 
 
+def test_a_mean_for_a_loss_and_a_negative_l2_are_refused():
+    class Careless(jn.Cost):
+        def __post_init__(self):
+            pass
+
+        def loss(self, outputs, targets):
+            return jnp.mean((outputs - targets) ** 2)
+
+    with pytest.raises(ValueError, match=r"loss must give the outputs' shape \(5, 1\), got \(\)"):
+        jn.fit(LINEAR, LINE, Careless())
+    with pytest.raises(ValueError, match="l2 must be a finite number of at least 0, got -5"):
+        jn.fit(LINEAR, LINE, Careless(l2=-5))
+
+
 def test_a_costs_own_fields_come_before_l2():
     class Plain(jn.Cost):
         tau: float

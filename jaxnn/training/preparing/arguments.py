@@ -5,6 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxnn import require
 from jaxnn.costs import Cost, CostLike, as_cost
 from jaxnn.data import Data, as_arrays, is_number_list, matched
 from jaxnn.models import Linear, Model, Params, outputs_of, weights_of
@@ -28,6 +29,8 @@ def require_fit_to_train(model: Model, cost: CostLike, n_inputs: int, n_outputs:
     shapes, l2 = param_shapes(model, n_inputs, n_outputs), as_cost(cost).l2
     if (size := count_params(shapes)) > MAX_PARAMETERS:
         raise ValueError(f"model has {size:,} parameters; the limit is {MAX_PARAMETERS:,}")
+    for each in np.ravel(l2).tolist():  # A subclass may skip `Cost`'s own test.
+        require.number("l2", each)
     if isinstance(l2, tuple) and (not isinstance(model, Linear) or len(l2) != n_inputs):
         raise ValueError(
             f"l2 must be one number or, for a regression, one for each of the {n_inputs} inputs, "
