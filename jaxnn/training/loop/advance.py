@@ -28,7 +28,7 @@ class _Run(NamedTuple):
     last_check: Scalar
     state: State
     log: Log
-    logged: Scalar  # How many of the log's points are filled.
+    logged: Scalar  # How many of the log's entries are filled.
 
 
 def advance(
@@ -36,7 +36,7 @@ def advance(
 ) -> tuple[jax.Array, State, Log, dict[str, Any]]:
     """Run one stretch.
 
-    The results are the step, the last check and the points logged; the state; the log; and
+    The results are the step, the last check and the entries logged; the state; the log; and
     `Member.finish`, once the run has ended.
     """
     spec = members.spec
@@ -70,13 +70,13 @@ def advance(
     def check(run: _Run) -> _Run:
         method = partial(Member.check, clock=at(run))
         state, values = members.map(method, run.state)
-        # A point that the history leaves out is overwritten by the next.
+        # An entry that the history leaves out is overwritten by the next.
         write = partial(jax.lax.dynamic_update_index_in_dim, index=run.logged, axis=0)
         log = jax.tree.map(write, run.log, Log(run.step, values))
         return _Run(run.step, run.step, state, log, run.logged + clock.is_logged(run.step))
 
-    point = Log(jnp.int32(0), members.map(Member.blank_values))
-    log = jax.tree.map(lambda leaf: jnp.zeros((log_length, *leaf.shape), leaf.dtype), point)
+    blank_entry = Log(jnp.int32(0), members.map(Member.blank_values))
+    log = jax.tree.map(lambda leaf: jnp.zeros((log_length, *leaf.shape), leaf.dtype), blank_entry)
     run = _Run(jnp.asarray(clock.step), jnp.asarray(clock.last_check), state, log, jnp.int32(0))
     body: Callable[[_Run], _Run] = through_window
     if spec.is_full_batch:  # It has no order to draw, so one window holds all its steps.
@@ -85,5 +85,5 @@ def advance(
 
     ended = (run.step >= clock.total) | (run.state.status != RUNNING).all()
     finish, blank = (partial(members.map, each) for each in (Member.finish, Member.unfinished))
-    kept = jax.lax.cond(ended, finish, blank, run.state)
-    return jnp.stack([run.step, run.last_check, run.logged]), run.state, run.log, kept
+    ending = jax.lax.cond(ended, finish, blank, run.state)
+    return jnp.stack([run.step, run.last_check, run.logged]), run.state, run.log, ending

@@ -67,7 +67,7 @@ class _Stretch(NamedTuple):
     state: Named
     next_begin: Begin
     logs: tuple[Log, ...] = ()
-    kept: Any = None
+    ending: Any = None  # What `Member.finish` gave.
 
 
 class _Runner:
@@ -83,13 +83,13 @@ class _Runner:
 
     def stretch(self, done: _Stretch, **limits: Count) -> _Stretch:
         clock = Clock(*np.array(done.clock._replace(**limits), np.int32))
-        times, state, log, kept = self._program.run(
+        counts, state, log, ending = self._program.run(
             self._leaves, done.state, clock, np.int32(done.next_begin)
         )
-        step, last_check, logged = np.asarray(times).tolist()
+        step, last_check, logged = np.asarray(counts).tolist()
         log = jax.tree.map(lambda column: np.asarray(column)[:logged].copy(), log)
         clock = done.clock._replace(step=step, last_check=last_check)
-        return _Stretch(clock, state, Begin.at_state, (*done.logs, log), kept)
+        return _Stretch(clock, state, Begin.at_state, (*done.logs, log), ending)
 
 
 def _first_stretch(spec: Spec, state: Named) -> int:
@@ -103,21 +103,21 @@ def _first_stretch(spec: Spec, state: Named) -> int:
 
 def _collect(block: Block, done: _Stretch, unfinished: Status) -> Outcome:
     width = block.spec.width
-    state, kept = jax.tree.map(
+    state, ending = jax.tree.map(
         lambda leaf: np.asarray(leaf)[None] if width == 1 else np.asarray(leaf),
-        (done.state, done.kept),
+        (done.state, done.ending),
     )
     status = np.where(state["status"] == RUNNING, unfinished.code, state["status"])
     start_cost = state["start_cost"].astype(np.float64) * block.inputs.units.cost
-    blown_up = ~np.isfinite(kept["last_cost"]) | (kept["last_cost"] > LOST * start_cost)
+    blown_up = ~np.isfinite(ending["last_cost"]) | (ending["last_cost"] > LOST * start_cost)
     status = np.where(blown_up, Status.diverged.code, status).astype(np.int8)
 
     steps, values = jax.tree.map(lambda *parts: np.concatenate(parts), *done.logs)
     reached = steps[None, :] <= state["steps"][:, None]
     values = jax.tree.map(lambda each: np.where(reached, each.reshape(-1, width).T, np.nan), values)
-    ending = {
+    how = {
         "status": status,
         "steps": state["steps"],
         "last_check": np.minimum(state["steps"], done.clock.last_check),
     }
-    return Outcome(**kept, **ending, state=state, log=Log(steps, values))
+    return Outcome(**ending, **how, state=state, log=Log(steps, values))

@@ -24,6 +24,8 @@ BLOW_UP = 1e30
 
 
 class Member:
+    """`Spec` and `Inputs` explain each of their fields."""
+
     def __init__(self, spec: Spec, inputs: Inputs) -> None:
         self.spec, self.inputs, self.objective = spec, inputs, Objective(spec, inputs)
 
@@ -88,7 +90,7 @@ class Member:
             previous_cost=state.cost * units.cost,
             score=score * units.cost,
             best_score=state.best_score * units.cost,
-            gain=(state.best_score - score) * units.gain,
+            scaled_gain=(state.best_score - score) * units.gain,
             _gradient=lambda: jax.grad(objective)(params) if gradient is None else gradient,
             _errors=cache(lambda: objective.errors(params)),
         )
@@ -115,6 +117,7 @@ class Member:
         objective, inputs = self.objective, self.inputs
 
         def costs(of: Objective, params: Params, cost: Scalar | None = None) -> list[Scalar]:
+            """On the training rows, and on the held-out ones."""
             both = (of(params) if cost is None else cost, of.validation_loss(params))
             return [each * inputs.units.cost for each in both]
 
@@ -122,8 +125,8 @@ class Member:
         last = kept = costs(objective, params, state.cost if self.spec.stepwise else None)
         if self.spec.keep_best:
             # A run can end between checks, so the last weights get their chance here.
-            best, score = costs(objective, state.best), 0 if inputs.validation is None else 1
-            is_last = last[score] < best[score] * (
+            best, judge = costs(objective, state.best), 0 if inputs.validation is None else 1
+            is_last = last[judge] < best[judge] * (
                 1 if inputs.margin is None else 1 + inputs.margin
             )
             params, kept = select(is_last, (params, last), (state.best, best))

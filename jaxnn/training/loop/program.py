@@ -50,8 +50,10 @@ def _source(spec: Spec, structure: Any, leaves: list[Array]) -> Source:
         state = jax.tree.unflatten(jax.tree.structure(like), [saved[name] for name in named(like)])
         fresh = partial(start, leaves, state.point.params, begin == Begin.at_seed)
         state = jax.lax.cond(begin == Begin.at_state, lambda: state, fresh)
-        times, state, log, kept = advance(Members(spec, structure.unflatten(leaves)), state, clock)
-        return times, named(state), log, kept
+        counts, state, log, ending = advance(
+            Members(spec, structure.unflatten(leaves)), state, clock
+        )
+        return counts, named(state), log, ending
 
     width = (spec.width,) if spec.width > 1 else ()
     params = jax.tree.map(
@@ -62,9 +64,9 @@ def _source(spec: Spec, structure: Any, leaves: list[Array]) -> Source:
     return stretch, (leaves, named(like), Clock(*[count] * len(Clock._fields)), count)
 
 
-def blank_state(loop: Program, params: Params | None) -> Named:
+def blank_state(compiled: Program, params: Params | None) -> Named:
     """For `Begin.at_params`, or without `params` for `Begin.at_seed`."""
-    wanted, device = loop.arguments[1], default_device()
+    wanted, device = compiled.arguments[1], default_device()
     state = {
         name: _small(like.shape, like.dtype, device)
         if math.prod(like.shape) <= 4096

@@ -22,7 +22,7 @@ class Reading:
         cost, previous_cost: The training cost, and that of the check before; NaN if none was.
         score: The validation cost, or the training cost if there is no validation.
         best_score: The lowest `score` of the checks before; infinite if none was.
-        gain: How far `score` is below `best_score`, in the units of `Patience`.
+        scaled_gain: How far `score` is below `best_score`, in the units of `Patience`.
     """
 
     steps: Scalar
@@ -30,12 +30,13 @@ class Reading:
     previous_cost: Scalar
     score: Scalar
     best_score: Scalar
-    gain: Scalar
+    scaled_gain: Scalar
     _gradient: Callable[[], Params]  # These take a pass over the rows, so they wait to be read.
     _errors: Callable[[], tuple[Scalar, Scalar]]
 
     @property
     def gradient_norm(self) -> Scalar:
+        """In the scaled coordinates, as for `GradientNorm`."""
         return optax.tree.norm(self._gradient())
 
     @property
@@ -152,4 +153,4 @@ class Patience(StopRule):
         return self.checks
 
     def met(self, reading: Reading) -> Scalar:
-        return ~(reading.gain > self.tolerance)
+        return ~(reading.scaled_gain > self.tolerance)

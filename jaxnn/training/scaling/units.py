@@ -19,7 +19,7 @@ class Units:
     """One member's. A field at None has no effect, and costs the loop nothing."""
 
     cost: Number  # A cost in the descent, times this, is the user's.
-    gain: Number  # Likewise for `Reading.gain`,
+    gain: Number  # Likewise for `Reading.scaled_gain`,
     error: Array  # and for each output's error.
     loss_divisor: Array | None = None  # `()`, or `(outputs,)` to balance the outputs.
     bounds: Array | None = None  # `Scaling.bounds`, for the stored rows.
