@@ -148,8 +148,12 @@ def test_a_float32_total_adds_nothing_whatever_the_tables_type(dtype, model, siz
 
 def test_short_fractions_and_whole_numbers_are_exact_beside_an_offset():
     steps = np.arange(40) % 3
-    for column in (2**16 + steps / 16, (2**24 - 4 + steps).astype(np.float32)):
+    offsets = (2**16 + steps / 16, 1e6 + steps / 16, 20_240_102 + 2.0 * steps)
+    for column in (*offsets, (2**24 - 4 + steps).astype(np.float32)):
         assert jn.fit(LINEAR, jn.Data(column, steps)).cost < 1e-12
+    bid = RNG(0).integers(4 * 10**6, 8 * 10**6, 40) / 4
+    fit = jn.fit(LINEAR, jn.Data(np.column_stack([bid, bid + steps / 4]), steps))
+    assert_close(fit.params.weight, np.array([[-4.0, 4]]), rtol=1e-6)
 
 
 def test_validation_added_to_the_default_recipe_scores_the_optimum():

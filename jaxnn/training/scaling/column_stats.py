@@ -51,24 +51,35 @@ def most_rounding(table: Matrix, shift: PerColumn, spread: PerColumn | float = 0
 
 
 def rounding(table: Matrix, shift: PerColumn, spread: PerColumn | float = 0.0) -> PerColumn:
-    """How far each column's values may be from the truth, if a few operations made them.
-
-    It goes by the values, since a float32 column loses its type beside a wider one.
-    """
+    """How far each column's values may be from the truth, if a few operations made them."""
     size = np.hypot(shift, spread)
-    fits_single, fills_single, is_whole = np.array([[True], [False], [True]]).repeat(len(size), 1)
-    for rows in row_chunks(table):
-        with np.errstate(over="ignore"):
-            single = table[rows].astype(np.float32)
-        fits_single &= (single == table[rows]).all(axis=0)
-        is_exact = (single == np.rint(single)) & (np.abs(single) <= 2**24)
-        fills_single |= (((single.view(np.uint32) & 0b111) > 0) & ~is_exact).any(axis=0)
-        is_whole &= (table[rows] == np.rint(table[rows])).all(axis=0)
-    if table.dtype.kind == "f" and table.dtype.itemsize < 8:
-        fills_single |= ~is_whole
+    if table.dtype.kind != "f":
+        return np.where(size < 2**53, 1, 8) * EPSILON * size
+    chunks = [table[rows] for rows in row_chunks(table)]
+    is_whole = np.all([(chunk == np.rint(chunk)).all(axis=0) for chunk in chunks], axis=0)
+    if table.dtype.itemsize < 8:
+        is_coarse = ~is_whole | (size > 2 / float(np.finfo(table.dtype).eps))
+    else:
+        is_coarse = _were_float32(chunks)
     noise = np.where(is_whole & (size < 2**53), 1, 8) * EPSILON * size
-    is_coarse = fits_single & fills_single & (table.dtype.kind == "f")
     return np.where(is_coarse, most_rounding(table, shift, spread), noise)
+
+
+def _were_float32(chunks: list[Matrix]) -> PerColumn:
+    """Which columns were rounded to float32, a type that they lose beside a wider one.
+
+    Exact values on a grid, such as quarters, may fit a float32 too. But they fill its last bit only
+    within one power of 2, and no grid in use is fine enough to do so below 2¹⁴.
+    """
+    fits, low, high = True, np.inf, -np.inf
+    for chunk in chunks:
+        with np.errstate(over="ignore"):
+            single = chunk.astype(np.float32)
+        fits &= (single == chunk).all(axis=0)
+        is_full, powers = single.view(np.uint32) % 2 == 1, np.frexp(single)[1]
+        low = np.minimum(low, np.where(is_full, powers, np.inf).min(axis=0))
+        high = np.maximum(high, np.where(is_full, powers, -np.inf).max(axis=0))
+    return fits & ((low < high) | (low <= 14))
 
 
 def real_spreads(table: Matrix, shift: PerColumn, share: PerRow) -> PerColumn:
