@@ -101,7 +101,7 @@ def _is_same(problem: Problem, before: Problem) -> bool:
 
     def settings(own: Problem) -> tuple[object, ...]:
         recipe, cost = own.recipe, as_cost(own.cost)
-        checks = (own.steps_per_epoch, own.interval, recipe.keeps_best, not recipe.holdout)
+        checks = (own.steps_per_epoch, own.interval, recipe.keeps_best, _split(recipe))
         return own.fingerprint, checks, cost.l2, is_stock(type(cost)) and type(cost)
 
     # Format 1 kept no record of a user's code, and handed it scaled values.
@@ -109,6 +109,15 @@ def _is_same(problem: Problem, before: Problem) -> bool:
     is_unrecorded = before.edition == 1 and not before.meaning and not is_raw
     same_code = is_unrecorded or problem.meaning == before.meaning
     return same_code and settings(problem) == settings(before)
+
+
+def _split(recipe: Recipe) -> object:
+    """What picks the held-out rows. Those of the user's own are in the fingerprint."""
+    if (held := recipe.holdout) is None:
+        return None
+    if isinstance(held.rows, float):
+        return held.rows, held.last, held.seed, recipe.shuffle == "stride", held.slices
+    return isinstance(held.rows, Data), held.slices
 
 
 def _state_of(fit: Fit, block: Block, is_same: bool) -> Named:

@@ -164,3 +164,14 @@ def test_no_small_edit_keeps_the_fingerprint(dtype):
         edited[1] *= np.array(columns, dtype)
         seen.add(fingerprint(jn.Data(edited, x)))
     assert len(seen) == 3**4
+
+
+def test_another_split_of_the_same_data_makes_other_rows():
+    x = np.column_stack([np.arange(40) % 7, np.arange(40) >= 30])
+    data, model = jn.Data(x, x @ [1, 4]), jn.LinearRegression()
+    half, most = (
+        replace(jn.default_recipe(model, data), validation=jn.Validation(share, last=True))
+        for share in (0.5, 0.1)
+    )
+    resumed = jn.resume(jn.fit(model, data, recipe=half), data, recipe=most)
+    np.testing.assert_allclose(resumed.params.weight, [[1, 4]])
