@@ -38,8 +38,12 @@ def upgraded_arrays(arrays: Arrays, problem: Problem) -> Arrays:
     if problem.recipe.validation is not None:
         upgraded["log.values.validation_cost"] = arrays["log_validation_cost"]
     leaves = [arrays[f"state.{at}"] for at in range(sum(k.startswith("state.") for k in arrays))]
-    names = _state_names(problem, len(leaves))
-    state = dict(zip(names, leaves, strict=True))
+    with precision(problem.dtype):
+        stepper = Stepper(setting_of(problem.recipe.optimizer).value())
+    state = dict(zip(_state_names(problem, stepper, len(leaves)), leaves, strict=True))
+    if stepper.transposes and problem.edition == 1:  # It saw weights as (outputs, inputs).
+        moments = (k for k in state if k.startswith("point.optimizer") and k.endswith(".weight"))
+        state |= {name: state[name].mT for name in moments if state[name].ndim == 3}
     without_gain = state.pop("checks_without_gain")
     for at, rule in enumerate(problem.recipe.rules):
         if isinstance(rule, Patience):
@@ -47,7 +51,7 @@ def upgraded_arrays(arrays: Arrays, problem: Problem) -> Arrays:
     return upgraded | named(state, "state")
 
 
-def _state_names(problem: Problem, count: int) -> list[str]:
+def _state_names(problem: Problem, stepper: Stepper, count: int) -> list[str]:
     shapes = problem.shapes
     params, rest = (
         list(named(shapes, "point.params")),
@@ -59,7 +63,6 @@ def _state_names(problem: Problem, count: int) -> list[str]:
         ],
     )
     with precision(problem.dtype):
-        stepper = Stepper(setting_of(problem.recipe.optimizer).value())
         optimizer = list(named(jax.eval_shape(stepper.init, shapes), "point.optimizer"))
     if len(optimizer) != (size := count - len(params) - len(rest)):
         # `load` was given another optimizer. The fit still predicts, and `resume` refuses it.

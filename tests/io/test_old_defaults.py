@@ -4,6 +4,7 @@ import json
 import shutil
 
 import numpy as np
+import optax
 import pytest
 
 import jaxnn as jn
@@ -46,11 +47,14 @@ def test_a_checkpoint(model, expected, tmp_path):
     np.testing.assert_allclose(runs.predict(X[:3])[0], expected[name], rtol=1e-5)
 
 
-@pytest.mark.parametrize("name", ["patience", "lbfgs"])
+@pytest.mark.parametrize("name", ["patience", "lbfgs", "muon"])
 def test_each_part_of_a_numbered_state_finds_its_name(name):
     folder = FOLDER.with_name("states")
     wanted = json.loads((folder / "expected.json").read_text())[name]
     x = np.column_stack([X[:, 0], np.arange(100.0) % 7])
-    fit = jn.resume(jn.load(folder / f"{name}.safetensors"), jn.Data(x, Y), steps=wanted["more"])
+    data, custom = jn.Data(x, Y), {}
+    if name == "muon":  # On square layers its steps are the same in either orientation.
+        data, custom = jn.Data(x, np.column_stack([Y, -Y])), {"optimizer": optax.contrib.muon}
+    fit = jn.resume(jn.load(folder / f"{name}.safetensors", **custom), data, steps=wanted["more"])
     assert (fit.steps, fit.status) == (wanted["steps"], wanted["status"])
     np.testing.assert_allclose(fit.history.cost, wanted["history"], rtol=1e-9)

@@ -35,6 +35,7 @@ class Stepper:
     def __init__(self, optimizer: optax.GradientTransformation) -> None:
         self._optimizer = optax.with_extra_args_support(optimizer)
         self._parts = _optax_parts(optimizer.update, set())
+        self.transposes = bool(self._parts & _READ_AXES)
 
     def init(self, params: Params) -> optax.OptState:
         params = self._oriented(params)
@@ -89,7 +90,7 @@ class Stepper:
 
     def _oriented(self, params: Params) -> Params:
         """Layers as Optax expects them, or back again."""
-        if not self._parts & _READ_AXES:
+        if not self.transposes:
             return params
         return jax.tree.map(
             lambda node: node._replace(weight=node.weight.T) if isinstance(node, Layer) else node,
