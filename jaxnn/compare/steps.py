@@ -153,7 +153,7 @@ def _batch(problem: Problem, step: int) -> Data:
 
 
 def _before_stepping(problem: Problem, keras: KerasProbe, tolerance: float) -> list[_Finding]:
-    model, size = problem.model, problem.spec.batch_size
+    model, size = problem.model, min(problem.spec.batch_size, problem.rows.n_train)
     with precision(problem.dtype):
         inputs = assemble([problem]).inputs
         objective, batch = Objective(problem.spec, inputs), inputs.train.take(slice(size))
