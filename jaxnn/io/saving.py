@@ -115,11 +115,11 @@ def _sound(problem: Problem) -> Problem:
 
 def _population(description: Any, arrays: container.Arrays, problems: Any) -> Population:
     members = arrays["members"]
-    problem_of, group_of, row_of, _ = members.reshape(-1, 4).T
+    problem_of, group_of, row_of, _ = members.reshape(-1, 4).T.copy()  # Each in one piece.
     groups = []
     for number in range(group_of.max() + 1):
         own, stored = group_of == number, within(arrays, f"group.{number}")
-        groups.append(outcomes.from_arrays(stored, problems[problem_of[own][0]]))
+        groups.append(outcomes.from_arrays(stored, problems[problem_of[own.argmax()]]))
     sizes = np.array([len(group.status) for group in groups])
     if members.min() < 0 or (row_of >= sizes[group_of]).any() or problem_of.max() >= len(problems):
         raise ValueError("it lists a member that it does not hold")

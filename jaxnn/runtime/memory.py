@@ -23,16 +23,17 @@ def row_chunks(table: Matrix, size: int | None = None) -> list[slice]:
 def for_each_chunk(work: Callable[[slice], None], table: Matrix, size: int | None = None) -> None:
     """Call `work` with each chunk's rows. It must set any thread-local state that it needs."""
     chunks = row_chunks(table, size)
-    threads = min(usable_cores(), len(chunks), 8) if table.size > _THREADED_VALUES else 1
-
-    def run(thread: int) -> None:
-        for rows in chunks[thread * len(chunks) // threads : (thread + 1) * len(chunks) // threads]:
-            work(rows)
-
-    if threads == 1:
-        return run(0)
+    if table.size <= _THREADED_VALUES:
+        return _each(work, chunks)
+    threads = min(usable_cores(), len(chunks), 8)
+    ends = [thread * len(chunks) // threads for thread in range(threads + 1)]
     with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(run, range(threads)))
+        list(pool.map(lambda start, end: _each(work, chunks[start:end]), ends, ends[1:]))
+
+
+def _each(work: Callable[[slice], None], chunks: list[slice]) -> None:
+    for rows in chunks:
+        work(rows)
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:

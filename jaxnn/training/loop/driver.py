@@ -112,9 +112,10 @@ def _collect(block: Block, done: _Stretch, unfinished: Status) -> Outcome:
     blown_up = ~np.isfinite(ending["last_cost"]) | (ending["last_cost"] > LOST * start_cost)
     status = np.where(blown_up, Status.diverged.code, status).astype(np.int8)
 
-    steps, values = jax.tree.map(lambda *parts: np.concatenate(parts), *done.logs)
-    reached = steps[None, :] <= state["steps"][:, None]
-    values = jax.tree.map(lambda each: np.where(reached, each.reshape(-1, width).T, np.nan), values)
+    steps, values = np.concatenate([log.steps for log in done.logs]), {}
+    for name in done.logs[0].values:
+        logged = np.concatenate([log.values[name] for log in done.logs]).reshape(-1, width).T
+        values[name] = np.where(steps[None, :] <= state["steps"][:, None], logged, np.nan)
     how = {
         "status": status,
         "steps": state["steps"],

@@ -7,7 +7,7 @@ count of steps, so a resumed fit rounds as one longer run does.
 from jaxnn import require
 from jaxnn.training.problem import Problem
 
-_LARGE = 1 << 20  # From this many values on, padding costs more than it is likely to save.
+_LARGE = 1 << 20  # Rows × inputs × outputs, from which on padding would be felt.
 _TINY = 16  # So few rows, or a smaller batch, make a hot loop whose every operation counts.
 _SPARE_WORK = 1 << 20  # Rows times parameters: a pass over so much padding is not felt.
 _MOST_SPARE_ROWS = 1024
@@ -20,8 +20,9 @@ def stored_rows(problem: Problem, n_rows: int, reads_all: bool, most: int | None
     `most` is the largest table of a population, all of whose members would pay for more.
     """
     recipe, is_full_batch = problem.recipe, problem.steps_per_epoch == 1
+    is_large = n_rows * problem.n_inputs * problem.n_outputs >= _LARGE
     # Code of the user's may look across rows, or close over an array of their number.
-    if not problem.has_stock_cost or problem.edition == 1 or n_rows * problem.n_inputs >= _LARGE:
+    if not problem.has_stock_cost or problem.edition == 1 or is_large:
         return None
     is_plain_batch = (recipe.batch_size or 0) >= _TINY and recipe.shuffle in ("rows", "none")
     if problem.small_width is not None:

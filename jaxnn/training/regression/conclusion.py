@@ -36,9 +36,9 @@ class Verdict(NamedTuple):
 
 
 def concluded(problem: Problem, outcome: Outcome) -> Outcome:
-    """`outcome`, whose parameters are in the user's units, with each member `examined`."""
-    ends = (outcome.params, outcome.status, outcome.cost, outcome.validation_cost)
-    params, status, cost, held_out = jax.tree.map(np.copy, ends)
+    """`outcome`, with each member `examined`. Its parameters, in the user's units, are updated."""
+    params, ends = outcome.params, (outcome.status, outcome.cost, outcome.validation_cost)
+    status, cost, held_out = (each.copy() for each in ends)
     blurred, verdicts = _blurs(problem, params, cost), {}
     for at in np.flatnonzero(status != Status.diverged.code):
         layer = Layer(params.weight[at], params.bias[at])

@@ -74,7 +74,7 @@ def predict(
         require_finite("x", chunk, rows.start)
         piece = _padded(chunk if scaling is None else scaling.inputs(chunk), size, dtype)
         modulator = None if h is None else _padded(h[rows], size, dtype)
-        with precision(dtype):
+        with jax.enable_x64(dtype == "float64"):  # A compiled program heeds no other setting.
             outputs = np.asarray(apply.run(leaves, piece, modulator))
         result[..., rows, :] = outputs[..., : len(chunk), :]
 
