@@ -225,10 +225,11 @@ def test_a_users_own_model_and_cost_function():
 def test_splitting_a_step_into_scalars_changes_nothing(kind, monkeypatch):
     def params(kind):
         recipe = replace(online(50, dtype="float64"), optimizer=sgd(0.1, momentum=0.5))
-        return jn.fit(kind((3,)), XOR_AND, jn.SquaredError(0.1), recipe).params
+        return jn.fit_many(kind((3,)), XOR_AND, jn.SquaredError(0.1), recipe, seeds=range(2)).params
 
     calls, evaluate = [], descent.scalars.evaluate
     monkeypatch.setattr(descent.scalars, "evaluate", lambda *a: calls.append(1) or evaluate(*a))
+    monkeypatch.setenv("JAXNN_CACHE", "off")
     split = params(kind)
     assert calls
     monkeypatch.setattr(descent, "_MOST_SCALAR_OPERATIONS", 0)

@@ -23,6 +23,7 @@ from jaxnn.training.loop.state import Point, State
 
 _WINDOW_ENTRIES = 1 << 15  # Row numbers drawn at once: few enough to stay in the cache.
 _MOST_SCALAR_OPERATIONS = 1500  # Beyond this, splitting a step costs more to compile than it saves.
+_MOST_ALONE = 300  # Likewise for a lone fit, which has no members to make vectors of.
 
 
 class Window(NamedTuple):
@@ -144,7 +145,7 @@ def _scalar_version(
     if spec.batch_size * (spec.n_inputs + spec.n_outputs) > 64:
         return None
     jax.eval_shape(lambda: members.map(trace, point))
-    if not scalars.can_split(found[0], _MOST_SCALAR_OPERATIONS):
+    if not scalars.can_split(found[0], _MOST_SCALAR_OPERATIONS if spec.width > 1 else _MOST_ALONE):
         return None
 
     def scalar_step(split_point: Point, *read: object) -> Point:

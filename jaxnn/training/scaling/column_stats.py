@@ -71,7 +71,7 @@ def _were_float32(chunks: list[Matrix]) -> PerColumn:
     Exact values on a grid, such as quarters, may fit a float32 too. But they fill its last bit only
     within one power of 2, and no grid in use is fine enough to do so below 2¹⁴.
     """
-    fits, low, high = True, np.inf, -np.inf
+    fits, low, high = np.ones(chunks[0].shape[1], bool), np.inf, -np.inf
     for chunk in chunks:
         with np.errstate(over="ignore"):
             single = chunk.astype(np.float32)
