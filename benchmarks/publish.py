@@ -81,7 +81,7 @@ class ScriptRow:
 
     def cells(self, suite):
         theirs, score = self.results["scikit-learn"]
-        cells = [self.script.title, seconds(theirs)]
+        cells = [self.script.title, seconds(theirs), seconds(self.results["jax"][0])]
         for side, target in zip(("empty", "used"), self.script.targets, strict=True):
             ours, own = self.results[side]
             cell = f"{seconds(ours)}, {theirs / ours:.2f}×"
@@ -97,8 +97,8 @@ class ScriptRow:
 _HEADERS = {
     "headline": "| Job | jaxnn | Peers, fastest first | Ratio | Target |\n|---|---|---|--:|--:|",
     "wide": "| Job | jaxnn | Peers, fastest first | Ratio | Memory |\n|---|---|---|--:|--:|",
-    "scripts": "| Script | scikit-learn | Empty cache | Target | Used cache | Target |\n"
-    "|---|--:|--:|--:|--:|--:|",
+    "scripts": "| Script | scikit-learn | `import jax` | Empty cache | Target | Used cache "
+    "| Target |\n|---|--:|--:|--:|--:|--:|--:|",
 }
 
 

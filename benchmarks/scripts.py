@@ -9,8 +9,8 @@ import tempfile
 import time
 from dataclasses import dataclass
 
-REPEATS = 5
-SIDES = ("empty", "used", "scikit-learn")
+REPEATS = 7
+SIDES = ("empty", "used", "scikit-learn", "jax")
 ROWS, OTHER_ROWS = (750, 0), (690, 1)  # Their number and their seed.
 
 _TABLE = """
@@ -58,6 +58,7 @@ class Script:
                 found["empty"].append(_run(self.ours, ROWS, f"{folder}/empty-{repeat}"))
                 found["used"].append(_run(self.ours, ROWS, used))
                 found["scikit-learn"].append(_run(self.theirs, ROWS, "off"))
+                found["jax"].append(_run("import jax; print(0)", ROWS, "off"))
         return {
             side: tuple(map(statistics.median, zip(*runs, strict=True)))
             for side, runs in found.items()
