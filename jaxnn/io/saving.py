@@ -104,6 +104,8 @@ def _sound(problem: Problem) -> Problem:
     as_cost(problem.cost)
     for name, least in _LEAST_COUNTS.items():
         require.settle(problem, **{name: require.count(name, getattr(problem, name), least=least)})
+    if problem.small_width is not None:
+        require.count("small_width", problem.small_width, least=0, most=problem.n_inputs + 16)
     if problem.columns is not None and list(map(type, problem.columns)) != [str] * problem.n_inputs:
         raise ValueError("its column names do not match its inputs")
     if (own := problem.scaling) is not None:

@@ -1,8 +1,8 @@
 """Names a user's function by what it computes now.
 
-JAX finds a compiled program by the identity or equality of its static arguments. Neither sees an
-attribute, a global variable or a closed-over array change. So whatever holds a user's code is
-traced at each call, which takes milliseconds, and the trace's digest is its key.
+Equality does not see an attribute, a global variable or a closed-over array change. So whatever
+holds a user's code is traced at each call, which takes milliseconds, and the trace's digest keys
+its program.
 """
 
 import hashlib

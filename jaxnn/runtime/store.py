@@ -67,7 +67,7 @@ class Entry:
             code, takes, gives = pickle.loads(content)
             program = deserialize_and_load(code, takes, gives, self.device.client, [self.device])
             with suppress(OSError):
-                self.path.touch()  # The least recently used go first.
+                os.utime(self.path)  # The least recently used go first.
             return program
         return None
 
@@ -119,9 +119,9 @@ def _processor() -> tuple[object, ...]:
 
 
 def _is_private(status: os.stat_result) -> bool:
-    return not hasattr(os, "getuid") or (
-        status.st_uid == os.getuid() and not status.st_mode & 0o022
-    )
+    if not hasattr(os, "getuid"):  # Windows keeps a user's folders private by other means.
+        return True
+    return status.st_uid == os.getuid() and not status.st_mode & 0o022
 
 
 def _trim(place: Path) -> None:

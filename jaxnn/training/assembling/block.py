@@ -40,9 +40,8 @@ def assemble(
         axes.append(None if shared else axis)
     inputs = jax.tree.unflatten(structure, leaves)
     # Members with one seed share one order, unless each lays out its epochs in its own way.
-    if width > 1 and (
-        not shared_seed or jax.tree.leaves(jax.tree.unflatten(structure, axes).cycle)
-    ):
+    has_own_cycle = width > 1 and jax.tree.leaves(jax.tree.unflatten(structure, axes).cycle)
+    if has_own_cycle or (width > 1 and not shared_seed):
         inputs, axes[0] = inputs._replace(seed=np.zeros(width, np.uint32)), 0
 
     init = first.init

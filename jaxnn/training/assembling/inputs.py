@@ -98,10 +98,8 @@ def _stored(
     shape = (size, problem.n_inputs if scaling is None or units.deferred else problem.spec.n_inputs)
     try:
         with np.errstate(over="raise"):
-            x, y = (
-                make(_stored_inputs, data.x, shape, rows, scaling, units.deferred, dtype),
-                y.astype(dtype),
-            )
+            x = make(_stored_inputs, data.x, shape, rows, scaling, units.deferred, dtype)
+            y = y.astype(dtype)
     except FloatingPointError:
         name, table = max(("x", data.x), ("y", data.y), key=lambda pair: np.abs(pair[1]).max())
         raise ValueError(
