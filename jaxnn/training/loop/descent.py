@@ -36,38 +36,36 @@ class Window(NamedTuple):
 
 def draw_window(members: Members, clock: Clock, step: Scalar) -> Window:
     """One that holds `step`."""
-    spec, inputs, seed = members.spec, members.inputs, members.inputs.seed
-    keys, per_epoch = key_of(seed.reshape(-1), clock.origin), Objective(spec, inputs).per_epoch
-    if inputs.n_rows is not None:  # Step by step, so that no order is drawn for the padding.
-        first, length = step, max(_WINDOW_ENTRIES // (spec.batch_size * seed.size), 1)
-        epochs, places = quotient(
-            step - clock.origin + jnp.arange(length, dtype=jnp.int32), per_epoch
-        )
-        slots = (
-            places[:, None] * spec.batch_size + jnp.arange(spec.batch_size, dtype=jnp.int32)[None]
-        )
-        orders = rows_at(
-            spec.shuffle, jnp.minimum(slots, inputs.n_rows - 1), inputs.n_rows, keys, epochs
-        )
-    else:
-        epoch, cycle = quotient(step - clock.origin, per_epoch)[0], inputs.cycle
-        first, length = (
-            clock.origin + epoch * per_epoch,
-            max(_WINDOW_ENTRIES // (spec.n_rows * seed.size), 1),
-        )
-        if cycle is not None:
-            cycle = jax.tree.map(
-                lambda field, axis: (
-                    field[:, None] if axis is None else jnp.moveaxis(field, axis, -1)
-                ),
-                cycle,
-                members.axes.cycle,
-            )
-        epochs = epoch + jnp.arange(length, dtype=jnp.int32)
-        orders = epoch_orders(spec.shuffle, spec.n_rows, spec.stride, cycle, keys, epochs)
-        orders = jnp.pad(orders, ((0, 0), (0, -spec.n_rows % spec.batch_size), (0, 0)))
-    batches = orders.reshape(-1, spec.batch_size, *seed.shape)
+    spec, seed = members.spec, members.inputs.seed
+    draw = _next_steps if spec.padded else _whole_epochs
+    first, orders = draw(members, key_of(seed.reshape(-1), clock.origin), step - clock.origin)
+    first, batches = clock.origin + first, orders.reshape(-1, spec.batch_size, *seed.shape)
     return Window(first, first + jnp.minimum(clock.until - first, len(batches)), batches)
+
+
+def _whole_epochs(members: Members, keys: jax.Array, step: Scalar) -> tuple[Scalar, jax.Array]:
+    """The first step of the epoch of `step`, and rows from there. Steps count from the origin."""
+    spec, cycle = members.spec, members.inputs.cycle
+    epoch, place = quotient(step, Objective(spec, members.inputs).per_epoch)
+    if cycle is not None:
+        cycle = jax.tree.map(
+            lambda field, axis: field[:, None] if axis is None else jnp.moveaxis(field, axis, -1),
+            cycle,
+            members.axes.cycle,
+        )
+    length = max(_WINDOW_ENTRIES // (spec.n_rows * len(keys)), 1)
+    epochs = epoch + jnp.arange(length, dtype=jnp.int32)
+    orders = epoch_orders(spec.shuffle, spec.n_rows, spec.stride, cycle, keys, epochs)
+    return step - place, jnp.pad(orders, ((0, 0), (0, -spec.n_rows % spec.batch_size), (0, 0)))
+
+
+def _next_steps(members: Members, keys: jax.Array, step: Scalar) -> tuple[Scalar, jax.Array]:
+    """Likewise from `step` itself, so that no order is drawn for a table's padding."""
+    spec, own = members.spec, Objective(members.spec, members.inputs)
+    length = max(_WINDOW_ENTRIES // (spec.batch_size * len(keys)), 1)
+    epochs, places = quotient(step + jnp.arange(length, dtype=jnp.int32), own.per_epoch)
+    slots = places[:, None] * spec.batch_size + jnp.arange(spec.batch_size, dtype=jnp.int32)[None]
+    return step, rows_at(spec.shuffle, jnp.minimum(slots, own.n_rows - 1), own.n_rows, keys, epochs)
 
 
 def descend(members: Members, window: Window, state: State, clock: Clock, stop: Scalar) -> State:
@@ -85,11 +83,8 @@ def _on_batches(
 ) -> Point:
     """Loop over `Member.step`, split into scalars and fused into one kernel where it is tiny."""
     spec, rows_axis = members.spec, -1 if members.inputs.seed.ndim else None
-    start, stop, before = (
-        clock.step - window.first,
-        stop - window.first,
-        window.first - clock.origin,
-    )
+    start, stop = clock.step - window.first, stop - window.first
+    before = window.first - clock.origin
 
     def step(point: Point, numbers: Inputs, *batch: Any) -> Point:
         return Member(spec, numbers).step(point, None, *batch)
