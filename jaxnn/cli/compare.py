@@ -22,7 +22,7 @@ def compare(
     out: options.Out = options.OUT,
     *,
     columns: options.Columns,
-    reading: options.Reading,
+    reading: options.DialectOptions,
 ) -> None:
     """Fit the same objective in jaxnn, Keras and scikit-learn, and see whether they agree."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")

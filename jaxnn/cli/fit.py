@@ -46,7 +46,7 @@ def fit(
     *,
     columns: options.Columns,
     modulator: Annotated[str | None, options.column(help="The column that holds h.")] = None,
-    reading: options.Reading,
+    reading: options.DialectOptions,
 ) -> None:
     """Fit a model to a table, score it on held-out rows, and save it with figures."""
     from jaxnn.tables import modelling

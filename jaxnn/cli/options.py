@@ -25,7 +25,7 @@ _reading = functools.partial(Option, rich_help_panel="Reading the table")
 
 
 @dataclass(frozen=True)
-class Reading(Dialect):
+class DialectOptions(Dialect):
     encoding: Annotated[str, _reading(help="Such as cp1252 or utf-16.")] = Dialect.encoding
     separator: Annotated[str | None, _reading(help="One character, 'tab' or 'space'.")] = None
     decimal: Annotated[str | None, _reading(help="The decimal mark: . or ,")] = None
@@ -49,7 +49,7 @@ class Columns:
         list[str] | None, column(help="Columns to keep as numbers, such as a row counter.")
     ] = None
 
-    def of(self, table: Path, reading: Reading, **settings: Any) -> "Dataset":
+    def of(self, table: Path, reading: DialectOptions, **settings: Any) -> "Dataset":
         from jaxnn.tables.dataset import load_dataset  # Late, as it imports pandas.
 
         if self.target is None:

@@ -17,7 +17,7 @@ def predict(
     table: Annotated[
         Path, Argument(help="Rows to predict. Columns are matched by name. - is standard input.")
     ],
-    reading: options.Reading,
+    reading: options.DialectOptions,
 ) -> None:
     """Write one CSV row per input row: the prediction, then any probabilities."""
     import pandas as pd  # Commands import heavy libraries late, so that the others start quickly.

@@ -54,7 +54,7 @@ def trials(
     out: options.Out = options.OUT,
     *,
     columns: options.Columns,
-    reading: options.Reading,
+    reading: options.DialectOptions,
 ) -> None:
     """Train from one seed after another, and report how often and how fast it succeeds."""
     if show:
