@@ -170,6 +170,8 @@ def _joined(outcomes: Sequence[Outcome]) -> Outcome:
     steps = max((outcome.log.steps for outcome in outcomes), key=len)
 
     def padded(log: Log) -> Log:
+        if len(log.steps) == len(steps):  # Most are, and padding would copy them.
+            return Log(None, log.values)
         missing = ((0, 0), (0, len(steps) - len(log.steps)))
         return Log(
             None, {k: np.pad(v, missing, constant_values=np.nan) for k, v in log.values.items()}
