@@ -94,8 +94,8 @@ def _digest(problems: Sequence[Problem], seeds: np.ndarray, plans: Sequence[Bloc
         ):
             add(array)
         if problem.spec.meaning:  # A name tells neither what the user's code does, nor its numbers.
-            numbers = [
-                np.asarray(leaf).tolist() for leaf in jax.tree.leaves(numbers_of(problem)[1:4])
-            ]
+            own = numbers_of(problem)
+            leaves = jax.tree.leaves((own.cost, own.optimizer, own.stop))
+            numbers = [np.asarray(leaf).tolist() for leaf in leaves]
             digest.update(f"{problem.spec.meaning}{numbers}".encode())
     return digest.hexdigest()
