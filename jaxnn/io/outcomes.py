@@ -23,8 +23,7 @@ def from_arrays(arrays: Arrays, problem: Problem) -> Outcome:
             raise ValueError(f"its array {name} is {array.dtype} {array.shape}, not {shape}")
         return array
 
-    n_inputs = problem.n_inputs if problem.folded else problem.n_scaled_inputs
-    template = param_shapes(problem.model, n_inputs, problem.n_outputs)
+    template = param_shapes(problem.model, problem.n_kept_inputs, problem.n_outputs)
     leaves = [read(name, members, *leaf.shape) for name, leaf in named(template, "params").items()]
     costs = {name: read(name, members) for name in COSTS}
     counts = {name: read(name, members, kind="i") for name in ("status", "steps", "last_check")}

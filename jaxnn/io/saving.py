@@ -15,6 +15,7 @@ from jaxnn.runtime.trees import named, within
 from jaxnn.training.problem import Problem
 from jaxnn.training.recipe.recipe import Recipe
 from jaxnn.training.recipe.validation import Validation
+from jaxnn.training.regression.defaults import SPARE_COLUMNS
 from jaxnn.training.results.fit import Fit
 from jaxnn.training.results.population import Population
 
@@ -105,7 +106,8 @@ def _sound(problem: Problem) -> Problem:
     for name, least in _LEAST_COUNTS.items():
         require.settle(problem, **{name: require.count(name, getattr(problem, name), least=least)})
     if problem.small_width is not None:
-        require.count("small_width", problem.small_width, least=0, most=problem.n_inputs + 16)
+        most = problem.n_inputs + SPARE_COLUMNS
+        require.count("small_width", problem.small_width, least=0, most=most)
     if problem.columns is not None and list(map(type, problem.columns)) != [str] * problem.n_inputs:
         raise ValueError("its column names do not match its inputs")
     if (own := problem.scaling) is not None:

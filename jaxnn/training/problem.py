@@ -105,6 +105,11 @@ class Problem:
         return self.n_inputs if self.scaling is None else self.scaling.x_map.shape[-1]
 
     @property
+    def n_kept_inputs(self) -> int:
+        """Those that the kept parameters act on."""
+        return self.n_inputs if self.folded else self.n_scaled_inputs
+
+    @property
     def padded_inputs(self) -> int:
         """`n_inputs`, with as much padding as the scaled inputs have."""
         return max(self.n_inputs, self.small_width or 0)

@@ -22,7 +22,7 @@ from jaxnn.training.scaling.limits import centres, needs_raw_rows
 from jaxnn.training.scaling.scaling import Scaling
 
 _MOST_WHITENED = 1024  # Beyond this rank, whitening costs a logistic fit more than it saves.
-_SPARE_COLUMNS = 16
+SPARE_COLUMNS = 16
 _MOST_SMALL_VALUES, _MOST_SMALL_PARAMS = 4096 * 17, 66
 
 
@@ -71,7 +71,7 @@ def small_width(problem: Problem, earlier: Problem | None, pads: bool) -> int | 
         return None
     if earlier and earlier.scaling:  # Its state is of that width.
         return earlier.small_width
-    width = -(-max(problem.n_inputs, 1) // _SPARE_COLUMNS) * _SPARE_COLUMNS
+    width = -(-max(problem.n_inputs, 1) // SPARE_COLUMNS) * SPARE_COLUMNS
     n_params = (width + 1) * problem.n_outputs
     if n_params > _MOST_SMALL_PARAMS or n_params * problem.rows.n_train > _MOST_SMALL_VALUES:
         return None

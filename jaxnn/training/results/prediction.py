@@ -110,7 +110,7 @@ def _program(
     method: str,
 ) -> Program:
     """A function of the parameters' `leaves`, `size` rows, and their h."""
-    model, n_inputs = problem.model, problem.n_inputs if problem.folded else problem.n_scaled_inputs
+    model, n_inputs = problem.model, problem.n_kept_inputs
 
     def apply(leaves: list[Array], x: Batch, h: Array | None) -> Batch:
         one = partial(outputs_of, model, x=x, h=h, method=method)
