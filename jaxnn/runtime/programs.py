@@ -63,7 +63,16 @@ def _compiled(
 ) -> jax.stages.Compiled:
     if entry:  # A new name misses JAX's own cache, whose programs would be stored in part.
         function.__name__ += f"_{uuid.uuid4().hex}"
-    compiled = jax.jit(function).lower(*arguments).compile()
+    compiled = jax.jit(function).lower(*arguments).compile(_options())
     if entry:
         entry.save(compiled)
     return compiled
+
+
+def _options() -> dict[str, Any]:
+    """On a processor, LLVM's first level compiles a tenth sooner than XLA's default, to code that
+    is as fast. The user may have asked for less still."""
+    is_hurried = jax.config.values["jax_disable_most_optimizations"]
+    if is_hurried or default_device().platform != "cpu":
+        return {}
+    return {"xla_backend_optimization_level": 1}
