@@ -30,5 +30,5 @@ wheel-check: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[tensorflow,dask,parquet,xlsx,dev]"
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[tensorflow,dask,parquet,xlsx,dev,references]"
 	touch $@

@@ -15,7 +15,9 @@ from jaxnn.models import (
     Model,
     OutputBlending,
 )
+from jaxnn.models.adapters import from_equinox, from_flax
 from jaxnn.population.fitting import fit_many
+from jaxnn.population.resuming import resume
 from jaxnn.population.trials import trials
 from jaxnn.training.fit import fit
 from jaxnn.training.networks.averaged_adam import averaged_adam
@@ -37,7 +39,6 @@ from jaxnn.training.recipe.validation import Validation
 from jaxnn.training.regression.newton import newton
 from jaxnn.training.results.fit import Fit, History
 from jaxnn.training.results.population import Population
-from jaxnn.training.resume import resume
 
 __all__ = [
     "MLP",
@@ -75,6 +76,8 @@ __all__ = [
     "default_recipe",
     "fit",
     "fit_many",
+    "from_equinox",
+    "from_flax",
     "io",
     "load",
     "metrics",

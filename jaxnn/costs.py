@@ -19,6 +19,7 @@ from numpy.typing import ArrayLike
 from jaxnn import require
 from jaxnn.data import Data, as_columns
 from jaxnn.models import Model, OutputBlending, Params, output_kind, outputs_of, weights_of
+from jaxnn.models.state import penalised
 from jaxnn.ownership import overrides
 from jaxnn.shapes import Number
 from jaxnn.targets import are_labels, refuse
@@ -35,10 +36,13 @@ class Cost:
             regression it may be one number per input.
         reads_only_errors: Set it on a class whose loss depends on outputs - targets alone.
             `scale=True` then standardises the targets. The loss still gets your units.
+        outputs_per_target: How many outputs a model is asked for, for each column of y: 2 for a
+            mean and a variance. `loss` gets all of them, beside the targets as they are.
     """
 
     l2: Any = 0.0
     reads_only_errors: ClassVar[bool] = False
+    outputs_per_target: ClassVar[int] = 1
 
     def __init_subclass__(cls, **settings: Any) -> None:
         super().__init_subclass__(**settings)
@@ -73,7 +77,7 @@ class Cost:
     def row_losses(self, params: Params, model: Model, data: Data) -> jax.Array:
         """`(rows,)` losses, before row weights and the penalty."""
         outputs = outputs_of(model, params, data.x, data.h)
-        losses = self.loss(outputs, targets_like(outputs, data.y, model))
+        losses = self.loss(outputs, targets_like(outputs, data.y, model, takes_spare_outputs(self)))
         if losses.size % len(outputs):
             raise ValueError(
                 f"loss must give the outputs' shape {outputs.shape}, got {losses.shape}"
@@ -97,7 +101,7 @@ class Cost:
         mean = self.mean_loss(params, model, data)
         rows = len(data.x)
         total = rows if data.weight is None else _per_row(data.weight, rows, mean.dtype).sum()
-        return mean + self.penalty(params, total)
+        return mean + self.penalty(penalised(model, params), total)
 
 
 def _declare_fields(kind: type) -> None:
@@ -228,9 +232,15 @@ def is_least_squares(cost: Cost) -> bool:
     return type(cost).loss is SquaredError.loss and not sees_parameters(cost)
 
 
+def takes_spare_outputs(cost: Cost) -> bool:
+    """Whether it may know what to do with more outputs than the targets have columns."""
+    is_own = sees_parameters(cost) or overrides(cost, "loss")
+    return is_own and not cost.reads_only_errors
+
+
 def row_by_row(cost: Cost, params: Params, model: Model, data: Data) -> jax.Array:
     """`(rows,)` losses from `mean_loss`, so that weights hold though it may know of none."""
-    rows = Data(data.x, data.y, data.h, jnp.ones(len(data.x), data.x.dtype))
+    rows = Data(data.x, data.y, data.h, jnp.ones(len(data.x), data.y.dtype))
     rows = jax.tree.map(lambda column: column[:, None], rows)
     return jax.vmap(lambda row: cost.mean_loss(params, model, row))(rows)
 
@@ -247,13 +257,17 @@ def weighted_mean(values: jax.Array, weight: ArrayLike | None) -> jax.Array:
     return (weight * values).sum() / weight.sum()
 
 
-def targets_like(outputs: jax.Array, y: ArrayLike, model: Model) -> jax.Array:
+def targets_like(
+    outputs: jax.Array, y: ArrayLike, model: Model, allows_spare: bool = False
+) -> jax.Array:
     """`y` in the shape of `outputs`. One column against several class outputs holds labels."""
     y = as_columns(jnp.asarray(y, outputs.dtype))
     rows, n_outputs = outputs.shape
     if y.shape == outputs.shape:
         return y
     if len(y) != rows or not are_labels(model, y, n_outputs):
+        if allows_spare and len(y) == rows and y.shape[1] < n_outputs:
+            return y
         raise ValueError(f"y must match the outputs' shape {outputs.shape}, got shape {y.shape}")
     # Traced code cannot raise, so a label with no output makes the cost NaN.
     known = (y >= 0) & (y < n_outputs) & (y == jnp.floor(y))

@@ -1,11 +1,12 @@
 """Rows to learn from, and what is required of them once before anything is compiled."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import jax
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from jaxnn import require
 from jaxnn.shapes import Matrix, PerRow
@@ -17,7 +18,7 @@ class Data:
     """Inputs and targets. A pytree, so it passes through `jit`, `grad` and `vmap`.
 
     Attributes:
-        x: Inputs, `(rows, inputs)`, or `(rows,)` for one input.
+        x: Inputs: `(rows, inputs)`, `(rows,)` for one input, or `(rows, ...)` such as images.
         y: Targets, `(rows, outputs)` or `(rows,)`. Class labels count from 0.
         h: The modulator of a modulated network: `(rows,)`, or one value for all rows.
         weight: Row weights, `(rows,)`. A weight of 2 counts the row twice.
@@ -128,6 +129,30 @@ def as_table(name: str, values: ArrayLike | None, finite: bool = True) -> Matrix
     return array
 
 
+def as_inputs(name: str, values: ArrayLike | None) -> np.ndarray:
+    """A `(rows, ...)` array of two axes or more. The caller sees that it is finite."""
+    array = None if values is None else as_numbers(name, values)
+    return array if array is not None and array.ndim > 2 else as_table(name, array, finite=False)
+
+
+def flattened(x: np.ndarray) -> Matrix:
+    """The host works on a table of the values in each row, whatever shape the model sees."""
+    return x if x.ndim == 2 else x.reshape(len(x), math.prod(x.shape[1:]))
+
+
+def holds_exactly(dtype: DTypeLike, values: np.ndarray) -> bool:
+    """Whether all `values` are whole numbers, in the range where `dtype` has every one."""
+    if np.dtype(dtype).kind == "f":
+        high = 2 ** (np.finfo(dtype).nmant + 1)  # type: ignore[arg-type]
+        low = -high
+    else:
+        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max  # type: ignore[type-var]
+    is_whole = values.dtype.kind != "f" or (values == np.floor(values)).all()
+    return bool(
+        is_whole and low <= values.min(initial=0).item() <= values.max(initial=0).item() <= high
+    )
+
+
 def as_per_row(name: str, values: ArrayLike | None, rows: int) -> PerRow | None:
     """A finite `(rows,)` array, from a flat array, a column, or one value for all rows."""
     if values is None:
@@ -146,11 +171,14 @@ def as_per_row(name: str, values: ArrayLike | None, rows: int) -> PerRow | None:
 def as_arrays(data: Data, name: str = "", finite_x: bool = True) -> Data:
     """`data` as finite NumPy arrays: `x` and `y` with two axes, `h` and `weight` with one.
 
-    Without `finite_x`, the caller sees to that as it reads `x`.
+    An `x` of more axes keeps them. Without `finite_x`, the caller sees to that as it reads `x`.
     """
     require.instance(name or "data", data, Data)
     of = f"{name} " if name else ""
-    x, y = as_table(f"{of}x", data.x, finite_x), as_table(f"{of}y", data.y)
+    x = as_inputs(f"{of}x", data.x)
+    if finite_x:
+        require_finite(f"{of}x", flattened(x))
+    y = as_table(f"{of}y", data.y)
     if len(x) == 0:
         raise ValueError(f"{of}x has no rows: its shape is {x.shape}")
     if len(y) != len(x):

@@ -31,14 +31,20 @@ def are_labels(model: Model, y: Array, n_outputs: int) -> bool:
     return y.shape[1] == 1 < n_outputs and output_kind(model, n_outputs) != "linear"
 
 
-def require_one_per_output(model: Model, y: Matrix, n_outputs: int, name: str) -> None:
+def require_one_per_output(
+    model: Model, y: Matrix, n_outputs: int, name: str, allows_spare: bool
+) -> None:
+    """`allows_spare` says that the cost may make use of more outputs than `y` has columns."""
     if are_labels(model, y, n_outputs):
         wrong = (y < 0) | (y >= n_outputs)
         if y.dtype.kind == "f":
             wrong |= y != np.floor(y)
         refuse(name, y, wrong, f"hold whole class labels from 0 to {n_outputs - 1}")
-    elif y.shape[1] != n_outputs:
-        raise ValueError(f"{name} must have {n_outputs} columns, one per output, got {y.shape[1]}")
+    elif y.shape[1] > n_outputs or (y.shape[1] < n_outputs and not allows_spare):
+        raise ValueError(
+            f"{name} must have {n_outputs} columns, one per output, got {y.shape[1]}. Only a cost "
+            "of your own can make use of further outputs"
+        )
 
 
 def classes_of(model: Model, y: Matrix, n_outputs: int) -> np.ndarray | None:

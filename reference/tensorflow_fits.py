@@ -86,3 +86,40 @@ def descend(forward, loss, start, x, y, h=None, *, rate, steps, batch_size=None,
         first = starts[count % len(starts)]
         step(*(a[first : first + starts.step] for a in (x, y, h)))
     return tf.nest.map_structure(lambda v: v.numpy(), variables)
+
+
+def normalised_convolution(kernel, dense, x, y, rate, batch_size, epochs):
+    """Plain descent on a convolution, batch normalisation, tanh and a softmax layer.
+
+    It gives the weights and statistics under Flax's names, and the probabilities for `x`.
+    """
+    channels, classes = kernel.shape[-1], dense.shape[-1]
+    start = (kernel, np.ones(channels), np.zeros(channels), dense, np.zeros(classes))
+    kernel, scale, offset, dense, bias = weights = [tf.Variable(each) for each in start]
+    running = [tf.zeros(channels, tf.float64), tf.ones(channels, tf.float64)]
+
+    def forward(images, statistics=None):
+        maps = tf.nn.conv2d(images, kernel, 1, "VALID")
+        statistics = statistics or tf.nn.moments(maps, [0, 1, 2])
+        units = tf.tanh(tf.nn.batch_normalization(maps, *statistics, offset, scale, 1e-5))
+        return tf.reshape(units, (len(images), -1)) @ dense + bias, statistics
+
+    for first in [*range(0, len(x), batch_size)] * epochs:
+        rows = slice(first, first + batch_size)
+        with tf.GradientTape() as tape:
+            logits, statistics = forward(x[rows])
+            loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(y[rows], logits))
+        for weight, slope in zip(weights, tape.gradient(loss, weights), strict=True):
+            weight.assign_sub(rate * slope)
+        running = [0.9 * old + 0.1 * new for old, new in zip(running, statistics, strict=True)]
+    variables = {
+        "batch_stats": {"BatchNorm_0": {"mean": running[0], "var": running[1]}},
+        "params": {
+            "BatchNorm_0": {"scale": scale, "bias": offset},
+            "Conv_0": {"kernel": kernel},
+            "Dense_0": {"kernel": dense, "bias": bias},
+        },
+    }
+    return tf.nest.map_structure(lambda each: each.numpy(), variables), tf.nn.softmax(
+        forward(x, running)[0]
+    ).numpy()

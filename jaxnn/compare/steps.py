@@ -19,6 +19,7 @@ from jaxnn.data import Data
 from jaxnn.models import Model, Params, outputs_of
 from jaxnn.models.sizes import param_shapes
 from jaxnn.plot import style
+from jaxnn.population.resuming import resume
 from jaxnn.runtime.precision import precision
 from jaxnn.testing.differences import Difference, worst_difference
 from jaxnn.training.assembling.block import assemble
@@ -28,7 +29,6 @@ from jaxnn.training.preparing.prepare import prepare
 from jaxnn.training.problem import Problem
 from jaxnn.training.recipe.recipe import Recipe
 from jaxnn.training.recipe.status import Diverged
-from jaxnn.training.resume import resume
 
 TOLERANCES = {"float32": 1e-4, "float64": 1e-9}
 """The largest gap that counts as rounding, relative to the largest value in a stage."""
@@ -120,10 +120,12 @@ def compare_steps(
     require.instance("recipe", recipe, Recipe)
     if recipe.scale or recipe.validation is not None:
         raise ValueError("recipe must not scale or hold out rows, since Keras would see other data")
+    if getattr(model, "dropout", 0):
+        raise ValueError("model must have no dropout, since Keras would drop other units")
     recipe = replace(recipe, shuffle="none", stop=None, keep="last")
     problem = prepare(model, data, cost, recipe, init)
     require.count("the recipe's steps", problem.total_steps)
-    like = param_shapes(model, problem.n_inputs, problem.n_outputs)
+    like = param_shapes(model, problem.signature(problem.n_inputs))
     with KerasProbe(keras_model, like, getattr(model, "intercept", True)) as keras:
         if init is not None:
             keras.params = init

@@ -23,8 +23,11 @@ def from_arrays(arrays: Arrays, problem: Problem) -> Outcome:
             raise ValueError(f"its array {name} is {array.dtype} {array.shape}, not {shape}")
         return array
 
-    template = param_shapes(problem.model, problem.n_kept_inputs, problem.n_outputs)
-    leaves = [read(name, members, *leaf.shape) for name, leaf in named(template, "params").items()]
+    template = param_shapes(problem.model, problem.signature(problem.n_kept_inputs))
+    leaves = [
+        read(name, members, *leaf.shape, kind=leaf.dtype.kind)
+        for name, leaf in named(template, "params").items()
+    ]
     costs = {name: read(name, members) for name in COSTS}
     counts = {name: read(name, members, kind="i") for name in ("status", "steps", "last_check")}
     if not ((counts["status"] >= 0) & (counts["status"] < len(BY_CODE))).all():

@@ -1,5 +1,6 @@
 """`save` and `load`. docs/formats.md describes the file."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -19,7 +20,14 @@ from jaxnn.training.regression.defaults import SPARE_COLUMNS
 from jaxnn.training.results.fit import Fit
 from jaxnn.training.results.population import Population
 
-_LEAST_COUNTS = {"n_inputs": 0, "n_outputs": 1, "steps_per_epoch": 1, "interval": 1, "origin": 0}
+_LEAST_COUNTS = {
+    "n_inputs": 0,
+    "n_outputs": 1,
+    "steps_per_epoch": 1,
+    "interval": 1,
+    "origin": 0,
+    "activations": 1,
+}
 
 
 def save(result: Fit | Population, path: PathLike, *, notes: Any = None) -> None:
@@ -108,6 +116,10 @@ def _sound(problem: Problem) -> Problem:
     if problem.small_width is not None:
         most = problem.n_inputs + SPARE_COLUMNS
         require.count("small_width", problem.small_width, least=0, most=most)
+    if problem.row_shape is not None and math.prod(problem.row_shape) != problem.n_inputs:
+        raise ValueError("the shape of its rows does not match its inputs")
+    if problem.integers is not None and np.dtype(problem.integers).kind not in "iu":
+        raise ValueError(f"its inputs are of the unknown type {problem.integers!r}")
     if problem.columns is not None and list(map(type, problem.columns)) != [str] * problem.n_inputs:
         raise ValueError("its column names do not match its inputs")
     if (own := problem.scaling) is not None:

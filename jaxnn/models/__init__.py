@@ -9,6 +9,7 @@ from jaxnn.models.protocol import (
     Params,
     has_own_equation,
     is_built_in,
+    is_dense,
     is_modulated,
     is_weight,
     output_kind,

@@ -61,9 +61,9 @@ def output_for(classes: Sequence[Any] | None) -> str:
 
 
 def input_rows(x: ArrayLike) -> jax.Array:
-    """`x` as `(rows, inputs)`. A flat array is one input."""
+    """`x` as `(rows, inputs)`. A flat array is one input, and an image's pixels are many."""
     x = jnp.asarray(x)
-    return x[:, None] if x.ndim == 1 else x
+    return x if x.ndim == 2 else x.reshape(len(x), math.prod(x.shape[1:]))
 
 
 def weighted_sums(layer: Layer, x: Array) -> Any:
@@ -85,11 +85,24 @@ def random_layers(key: jax.Array, sizes: Sequence[int], limit: float | None) -> 
     shapes = [(units, fan_in + 1) for fan_in, units in itertools.pairwise(sizes)]
     ends = list(itertools.accumulate(map(math.prod, shapes)))
     # Drawn in float32 whatever the default dtype, so that a seed means one start in both.
-    stream = functools.reduce(key_of, jax.random.key_data(key), jnp.uint32(1))
-    bits = mix(key_of(stream, jnp.arange(ends[-1], dtype=jnp.uint32)) ^ mix(stream))
-    draws = (2 * unit_fraction(bits) - 1).astype(float)
+    draws = (2 * _uniform(key, 1, ends[-1]) - 1).astype(float)
     layers = []
     for shape, part in zip(shapes, jnp.split(draws, ends[:-1]), strict=True):
         block = part.reshape(shape) * (max(shape[1] - 1, 1) ** -0.5 if limit is None else limit)
         layers.append(Layer(block[:, 1:], block[:, 0]))
     return tuple(layers)
+
+
+def dropped(key: jax.Array, layer: int, units: jax.Array, rate: float) -> jax.Array:
+    """Each of `units` is zero with the chance `rate`, and the rest grow to keep their mean.
+
+    A row's draws depend on its place alone, so padding after it changes none of them.
+    """
+    is_kept = _uniform(key, 2 + layer, units.size).reshape(units.shape) >= rate
+    return jnp.where(is_kept, units / (1 - rate), 0)
+
+
+def _uniform(key: jax.Array, use: int, count: int) -> jax.Array:
+    """`(count,)` float32 in [0, 1). Each `use` of a key has its own."""
+    stream = functools.reduce(key_of, jax.random.key_data(key), jnp.uint32(use))
+    return unit_fraction(mix(key_of(stream, jnp.arange(count, dtype=jnp.uint32)) ^ mix(stream)))

@@ -1,15 +1,25 @@
 """The multilayer perceptron, and the settings that all networks share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import ClassVar
 
 import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxnn import require
-from jaxnn.models.layers import ACTIVATIONS, OUTPUTS, Layer, affine, input_rows, random_layers
+from jaxnn.models.layers import (
+    ACTIVATIONS,
+    OUTPUTS,
+    Layer,
+    affine,
+    dropped,
+    input_rows,
+    random_layers,
+)
 from jaxnn.models.protocol import FromLogits, Params
+from jaxnn.ownership import overrides
 
 Layers = tuple[Layer, ...]
 Rewrite = Callable[[Layer], Layer]
@@ -59,10 +69,13 @@ class Network(FromLogits):
     ) -> jax.Array:
         """The last layer's logits, where each layer computes activation(gain * net_input)."""
         activation = self.activation if callable(self.activation) else ACTIVATIONS[self.activation]
-        for layer in layers[:-1]:
-            x = activation(self.gain * net_input(layer, x))
+        for number, layer in enumerate(layers[:-1]):
+            x = self._passed_on(number, activation(self.gain * net_input(layer, x)))
         logits = net_input(layers[-1], x)
         return logits if self.output == "linear" else self.gain * logits
+
+    def _passed_on(self, layer: int, units: jax.Array) -> jax.Array:
+        return units
 
 
 def map_end_layers(layers: Layers, first: Rewrite, last: Rewrite) -> Layers:
@@ -73,9 +86,34 @@ def map_end_layers(layers: Layers, first: Rewrite, last: Rewrite) -> Layers:
 
 @dataclass(frozen=True)
 class MLP(Network):
-    """Each hidden layer computes activation(W x + b). See `Network` for the settings."""
+    """Each hidden layer computes activation(W x + b). See `Network` for the other settings.
+
+    Attributes:
+        dropout: The chance that a training step sees a hidden unit as zero, for one row. The
+            others are divided by 1 - `dropout`. Predictions use every unit.
+    """
+
+    dropout: float = field(default=0.0, kw_only=True)
+    _key: ClassVar[jax.Array | None] = None  # Only the copy that trains has one.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require.settle(self, dropout=require.number("dropout", self.dropout))
+        if self.dropout >= 1:
+            raise ValueError(f"dropout must be below 1, got {self.dropout!r}")
 
     def logits(self, params: Layers, x: ArrayLike) -> jax.Array:
         return self.forward(params, input_rows(x))
+
+    @property
+    def has_training_mode(self) -> bool:
+        return self.dropout > 0 or overrides(self, "in_training", "is_state")
+
+    def in_training(self, key: jax.Array) -> "MLP":
+        """A copy that drops the units which `key` picks."""
+        return require.with_fields(self, _key=key)
+
+    def _passed_on(self, layer: int, units: jax.Array) -> jax.Array:
+        return units if self._key is None else dropped(self._key, layer, units, self.dropout)
 
     map_ends = staticmethod(map_end_layers)

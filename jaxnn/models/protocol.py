@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any, Protocol
 
 import jax
+import jax.numpy as jnp
 from numpy.typing import ArrayLike
 
 from jaxnn.models.layers import squash
@@ -21,13 +22,21 @@ class Model(Protocol):
     - `output`: "linear" (the default), "sigmoid" or "softmax". It picks the default cost.
     - `logits(params, x)`: the outputs before the sigmoid or softmax. `CrossEntropy` needs it.
     - `modulated = True`: `apply` and `logits` then take `h`, of shape `(rows,)`, after `x`.
+    - `in_training(key)`: the model that a training step uses, such as a copy that holds the random
+      key. Each step has a new key. Everything else uses the model itself.
+    - `is_state(params)`: Booleans in the shape of `params`, or of its top, that are true for what
+      no optimizer may train and no penalty acts on.
+    - `next_state(params, x)`: `params` with that state moved on by a batch. It is called at each
+      step, on what `in_training` gave.
+    - `takes_integers = True`: an `x` of integers is never cast to floats.
+    - `init_like(key, x, n_outputs)`: used in place of `init`. `x` is a batch of one row of zeros.
     """
 
     def init(self, key: jax.Array, n_inputs: int, n_outputs: int) -> Params:
-        """Starting parameters."""
+        """Starting parameters. `n_inputs` counts the values in a row of x, whatever its shape."""
 
     def apply(self, params: Params, x: ArrayLike, *args: Any, **kwargs: Any) -> jax.Array:
-        """Outputs `(rows, outputs)` for inputs `(rows, inputs)`."""
+        """Outputs `(rows, outputs)` for inputs `(rows, ...)`."""
 
 
 def is_weight(leaf: jax.Array) -> bool:
@@ -45,7 +54,13 @@ def is_modulated(model: Model) -> bool:
 
 def is_built_in(model: Model) -> bool:
     """Whether the model is made of jaxnn's code alone, so that equal ones compute the same."""
-    return is_stock(type(model)) and isinstance(getattr(model, "activation", ""), str)
+    is_named = isinstance(getattr(model, "activation", ""), str)
+    return is_stock(type(model)) and is_dense(model) and is_named
+
+
+def is_dense(model: Model) -> bool:
+    """Whether it is a regression or a network of jaxnn's, or a subclass. These take flat rows."""
+    return isinstance(model, FromLogits)
 
 
 def has_own_equation(model: Model) -> bool:
@@ -65,6 +80,8 @@ def outputs_of(
     """`model.apply` or `model.logits` as `(rows, outputs)`, with `h` if the model takes it."""
     require_matching_h(model, h)
     result = getattr(model, method)(params, x, *(() if h is None else (h,)))
+    if isinstance(result, tuple | list):  # Such as a mean and a variance.
+        return jnp.column_stack(result)
     return result[:, None] if result.ndim == 1 else result
 
 

@@ -87,11 +87,11 @@ def _digest(problems: Sequence[Problem], seeds: np.ndarray, plans: Sequence[Bloc
         encode = Encoder()
         text = json.dumps(encode((problem.model, problem.cost, storable(problem).recipe)))
         if problem.edition == 1:  # It had no such fields.
-            text = text.replace(', "margin": 0.0', "").replace(', "conventions": "jaxnn"', "")
+            for field in ('"margin": 0.0', '"conventions": "jaxnn"', '"dropout": 0.0'):
+                text = text.replace(f", {field}", "")
         digest.update(text.encode())
-        for array in jax.tree.leaves(
-            (problem.rows.data, problem.init, list(encode.arrays.values()))
-        ):
+        init = jax.tree.map(lambda leaf: leaf[0] if len(leaf) == 1 else leaf, problem.init)
+        for array in jax.tree.leaves((problem.rows.data, init, list(encode.arrays.values()))):
             add(array)
         if problem.spec.meaning:  # A name tells neither what the user's code does, nor its numbers.
             own = numbers_of(problem)

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from jaxnn.data import Data
-from jaxnn.models.sizes import count_units
+from jaxnn.models import is_built_in, is_dense
 from jaxnn.training.assembling.inputs import numbers_of
 from jaxnn.training.problem import Problem
 
@@ -68,7 +68,8 @@ def _form(problem: Problem) -> Hashable:
     rows, (numbers, structure) = problem.rows, jax.tree.flatten(numbers_of(problem))
     timing = (problem.total_steps, problem.interval, problem.spec.is_full_batch or rows.n_train)
     tables = (_columns(rows.data), rows.held_from and _columns(rows.held_from))
-    return problem.spec, structure, *map(np.shape, numbers), timing, tables
+    model = is_built_in(problem.model) or id(problem.model)  # Its parameters' names are its own.
+    return model, problem.spec, structure, *map(np.shape, numbers), timing, tables
 
 
 def _columns(data: Data) -> Hashable:
@@ -79,7 +80,7 @@ def _widest(problems: Sequence[Problem], n_seeds: int, on_cpu: bool) -> int:
     first, members = problems[0], len(problems) * n_seeds
     spec, n_params, x, held = first.spec, first.n_params, first.rows.data.x, first.rows.held_from
     rows = max(len(x), spec.n_rows) + (len(held.x) if held else 0)
-    values = 50 * n_params + rows * (4 * count_units(first.shapes) + 4) + 2048
+    values = 50 * n_params + rows * (4 * first.activations + 4) + 2048
     if any(each.scaling is not first.scaling or each.rows.data.x is not x for each in problems):
         values += 2 * rows * first.n_inputs  # Each member has its own copy of x,
         if not on_cpu:
@@ -87,7 +88,8 @@ def _widest(problems: Sequence[Problem], n_seeds: int, on_cpu: bool) -> int:
     if not on_cpu:
         return int(np.clip((1 << 30) // values, 1, _WIDEST_ON_ACCELERATOR))
     # Small steps gain from running side by side, until a block outgrows the cache.
-    work = n_params * spec.batch_size
+    per_row = n_params if is_dense(first.model) else max(n_params, 16 * first.activations)
+    work = per_row * spec.batch_size
     widest = min(256, (1 << 17) // work, (1 << 24) // values)
     fair_share = max(-(-members // _ENOUGH_BLOCKS), _FULL_VECTORS if work <= 64 else 1)
     return max(min(widest, fair_share), 1)

@@ -19,7 +19,7 @@ import numpy as np
 
 from jaxnn.population.planning import BlockPlan
 from jaxnn.runtime.devices import default_device, usable_cores
-from jaxnn.training.assembling.block import assemble
+from jaxnn.training.assembling.block import assemble, started
 from jaxnn.training.loop import driver
 from jaxnn.training.loop.clock import LONE_HISTORY
 from jaxnn.training.loop.spec import Block
@@ -90,12 +90,11 @@ def _assembled(
     for number, plan in sorted(
         plans.items(), key=lambda item: (item[1].group, item[1].problems[0])
     ):
+        own = [problems[at] for at in plan.problems]
         if block is None or not np.array_equal(plan.problems, made_for):  # type: ignore[arg-type]
-            block = assemble(
-                [problems[at] for at in plan.problems], shared_seed=plan.shared_seed, dense=dense
-            )
+            block = assemble(own, shared_seed=plan.shared_seed, dense=dense)
             made_for = plan.problems
-        yield number, block.with_seeds(seeds[plan.seeds].tolist())
+        yield number, started(block, own, seeds[plan.seeds].tolist(), plan.seeds)
 
 
 def _devices() -> list[Any]:

@@ -16,6 +16,7 @@ from jaxnn.data import Data, as_arrays
 from jaxnn.io.saving import save
 from jaxnn.models import Model, Network
 from jaxnn.population.fitting import MAX_MEMBERS, fit_many
+from jaxnn.population.resuming import resume
 from jaxnn.runtime.atomic import PathLike, write_atomically
 from jaxnn.shapes import Matrix, PerMember
 from jaxnn.training.preparing.prepare import prepare
@@ -26,7 +27,6 @@ from jaxnn.training.recipe.stopping import MaxError, MeanError, StopRule
 from jaxnn.training.results.fit import Fit
 from jaxnn.training.results.population import GROUP, Population
 from jaxnn.training.results.summary import Summary, summarise
-from jaxnn.training.resume import resume
 
 _REPORT_VERSION = 2  # Version 1 is the same without held-out figures.
 _REPORT_NAME = "report.json"

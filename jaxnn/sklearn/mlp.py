@@ -16,6 +16,7 @@ from jaxnn.data import Data, as_arrays
 from jaxnn.models import MLP, Layer
 from jaxnn.models.layers import output_for
 from jaxnn.population.fitting import fit_many
+from jaxnn.population.resuming import resume
 from jaxnn.shapes import Matrix, PerColumn
 from jaxnn.sklearn.base import Classifier, Estimator, Regressor, Values, all_or_nothing, read_only
 from jaxnn.sklearn.mlp_recipe import continued, cost_and_recipe
@@ -25,7 +26,6 @@ from jaxnn.training.preparing.prepare import prepare
 from jaxnn.training.recipe.status import Interrupted, Status
 from jaxnn.training.results.fit import Fit
 from jaxnn.training.results.population import Population
-from jaxnn.training.resume import resume
 
 
 @dataclass(eq=False, repr=False)

@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxnn.costs import Cost, CostLike
 from jaxnn.models import Model
+from jaxnn.models.sizes import type_in
 from jaxnn.runtime.precision import precision
 from jaxnn.shapes import Batch, Scalar
 from jaxnn.testing.differences import assert_close
@@ -25,7 +26,9 @@ def check_conformance(subject: Model | CostLike, **sampling: Any) -> None:
         params, plain = members[0], [sampler.evaluate(own, data) for own in members]
 
         for dtype in (np.float32, np.float64):
-            narrowed = jax.tree.map(lambda leaf, to=dtype: leaf.astype(to), (params, data))
+            narrowed = jax.tree.map(
+                lambda leaf, to=dtype: leaf.astype(type_in(to, leaf)), (params, data)
+            )
             if (got := sampler.evaluate(*narrowed).dtype) != dtype:
                 finding = f"dtype: {dtype.__name__} went in, {got} came out"
                 raise AssertionError(sampler.label(finding))

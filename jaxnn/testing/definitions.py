@@ -57,7 +57,10 @@ def _evaluate(subject: Any, case: Case) -> Batch | Scalar:
         return None if values is None else jax.numpy.asarray(np.asarray(values, np.float64))
 
     x, y, h, weight = map(array, (case.x, case.y, case.h, case.weight))
-    x, params = as_columns(x), jax.tree.map(array, case.params, is_leaf=is_number_list)
+    takes_integers = getattr(case.model or subject, "takes_integers", False)
+    is_whole = takes_integers and np.asarray(case.x).dtype.kind in "iu"
+    x = jax.numpy.asarray(case.x) if is_whole else as_columns(x)
+    params = jax.tree.map(array, case.params, is_leaf=is_number_list)
     if is_model(subject):
         return outputs_of(subject, params, x, h)
     model = case.model
@@ -75,7 +78,8 @@ def verify_model(
     """Check a model against a plain statement of its equation, at random float64 points.
 
     `definition(params, x)` gets NumPy arrays, and `h` `(rows,)` too if the model is modulated.
-    `sampling` may set `n_inputs`, `n_outputs` and `seed`.
+    `sampling` may set `n_inputs`, `n_outputs` and `seed`, or `inputs(rng, rows)`, which draws an x
+    of any shape and type.
     """
     __tracebackhide__ = True
     sampler = Sampler(model, **sampling)

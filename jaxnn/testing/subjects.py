@@ -11,11 +11,15 @@ from numpy.typing import ArrayLike
 from jaxnn.costs import CrossEntropy
 from jaxnn.data import Data
 from jaxnn.models import MLP, Model, Params, is_modulated, output_kind, outputs_of
-from jaxnn.models.sizes import param_shapes
+from jaxnn.models.sizes import Signature, random_params
+from jaxnn.models.state import in_training, next_state
 from jaxnn.shapes import Batch, Scalar
 
 Targets = Callable[[np.random.Generator, tuple[int, int]], ArrayLike]
 """Draws valid targets of shape `(rows, outputs)`."""
+
+Inputs = Callable[[np.random.Generator, int], np.ndarray]
+"""Draws so many rows of x, of any shape and type."""
 
 POINTS = 5
 listeners: list[Callable[[str, str], None]] = []
@@ -51,6 +55,7 @@ class Sampler:
     output: str | None = None
     targets: Targets | None = None
     seed: int = 0
+    inputs: Inputs | None = None
 
     def __post_init__(self) -> None:
         self.model: Model = self.subject
@@ -59,9 +64,30 @@ class Sampler:
         self.rng = np.random.default_rng(self.seed)
 
     def params(self) -> Params:
-        """All random, since a model's own start may be zero and hide a mistake."""
-        shapes = param_shapes(self.model, self.n_inputs, self.n_outputs)
-        return jax.tree.map(lambda leaf: self.rng.normal(0, 0.7, leaf.shape), shapes)
+        """All random, since a model's own start may be zero and hide a mistake.
+
+        Any state is what a few batches leave of the start's.
+        """
+        x = self._x(np.random.default_rng(0), 1)
+        signature = Signature(
+            x.shape[1:],
+            self.n_outputs * getattr(self.subject, "outputs_per_target", 1),
+            x.dtype.name if x.dtype.kind in "iu" else None,
+        )
+        params = random_params(
+            self.model, signature, lambda leaf: self.rng.normal(0, 0.7, leaf.shape)
+        )
+        for step in range(3 if hasattr(self.model, "next_state") else 0):
+            own, data = jax.tree.map(jax.numpy.asarray, (params, self.data()))
+            training = in_training(self.model, jax.random.key(step))
+            params = jax.tree.map(np.asarray, next_state(training, own, data.x, data.h))
+        return params
+
+    def _x(self, rng: np.random.Generator, rows: int) -> np.ndarray:
+        if self.inputs is None:
+            return rng.normal(size=(rows, self.n_inputs))
+        x = np.asarray(self.inputs(rng, rows))
+        return x if x.dtype.kind in "iu" else x.astype(np.float64)
 
     def data(self, rows: int = 6) -> Data:
         rng, shape = self.rng, (rows, self.n_outputs)
@@ -75,7 +101,7 @@ class Sampler:
             y = rng.normal(size=shape)
         else:
             y = rng.integers(2, size=shape).astype(np.float64)
-        return Data(rng.normal(size=(rows, self.n_inputs)), y, h)
+        return Data(self._x(rng, rows), y, h)
 
     def outputs(self, params: Params, data: Data) -> Batch:
         return outputs_of(self.model, params, data.x, data.h)

@@ -7,11 +7,11 @@ from jaxnn.costs import CostLike
 from jaxnn.data import Data
 from jaxnn.models import Model, Params
 from jaxnn.runtime.progress import ProgressBar
-from jaxnn.training.assembling.block import assemble
+from jaxnn.training.assembling.block import assemble, started
 from jaxnn.training.finishing import finished
 from jaxnn.training.loop import driver
 from jaxnn.training.loop.spec import Block
-from jaxnn.training.loop.state import Named, Outcome
+from jaxnn.training.loop.state import Outcome
 from jaxnn.training.preparing.prepare import prepare
 from jaxnn.training.problem import Problem
 from jaxnn.training.recipe.recipe import Recipe
@@ -53,20 +53,18 @@ def fit(
 
 def solve(problem: Problem, seed: int = 0, progress: bool | None = None) -> Fit:
     """Run a prepared problem. How it ended is left in `status`, for the caller to `announce`."""
-    block = assemble([problem]).with_seeds([seed := require.seed("seed", seed)])
-    outcome = run_alone(problem, block, None, progress)
-    return Fit(problem.remembered(), seed, outcome)
+    block = started(assemble([problem]), [problem], [seed := require.seed("seed", seed)], [0])
+    return Fit(problem.remembered(), seed, run_alone(problem, block, progress).members(0))
 
 
-def run_alone(
-    problem: Problem, block: Block, state: Named | None, progress: bool | None
-) -> Outcome:
+def run_alone(problem: Problem, block: Block, progress: bool | None) -> Outcome:
+    """It still has its axis of one member."""
     with ProgressBar(f"Fitting {type(problem.model).__name__}", progress) as bar:
-        outcome = driver.run(block, state, on_progress=bar, catch_interrupt=True)
-    return finished([problem], outcome).members(0)
+        outcome = driver.run(block, on_progress=bar, catch_interrupt=True)
+    return finished([problem], outcome)
 
 
-def announce(fit: Fit, category: type[Warning] = ConvergenceWarning) -> Fit:
+def announce(fit: Fit, category: type[Warning] = ConvergenceWarning, stacklevel: int = 3) -> Fit:
     """Raise or warn where a lone fit did not end well."""
     if fit.status == Status.interrupted:
         raise Interrupted(
@@ -83,17 +81,17 @@ def announce(fit: Fit, category: type[Warning] = ConvergenceWarning) -> Fit:
         )
     if fit.status == Status.max_steps and (missed := fit.recipe.goals):
         message = f"{' or '.join(map(repr, missed))} was not met in {fit.steps} steps."
-        warnings.warn(message, category, stacklevel=3)
+        warnings.warn(message, category, stacklevel=stacklevel)
     if fit.status == Status.separable:
         message = (
             "The classes are separable, wholly or in part, so there is no optimum: predictions "
             "hold, but the size of the coefficients is arbitrary. CrossEntropy(l2=1.0) bounds them."
         )
-        warnings.warn(message, category, stacklevel=3)
+        warnings.warn(message, category, stacklevel=stacklevel)
     if fit.status == Status.stalled:
         message = (
             "The fit stopped short of its optimum, because some values lie too far from the rest "
             "of their column. If they stand for gaps, as 1e30 may, fill or drop them."
         )
-        warnings.warn(message, category, stacklevel=3)
+        warnings.warn(message, category, stacklevel=stacklevel)
     return fit

@@ -4,12 +4,15 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from jaxnn.costs import CostLike
-from jaxnn.data import Data
-from jaxnn.models import Linear, Model, Params, is_built_in
-from jaxnn.models.sizes import count_params, param_shapes
+from jaxnn.data import Data, flattened
+from jaxnn.models import Linear, Model, Params, is_built_in, is_dense
+from jaxnn.models.sizes import Signature, count_params, param_shapes
+from jaxnn.models.state import has_training_mode
 from jaxnn.ownership import is_stock
-from jaxnn.shapes import RowNumbers
+from jaxnn.shapes import Matrix, RowNumbers
 from jaxnn.training.loop.spec import Spec
 from jaxnn.training.recipe.optimizer import is_stock_call, searches
 from jaxnn.training.recipe.recipe import Recipe
@@ -50,29 +53,35 @@ class Rows:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """A `Fit` and its file remember all but the last four fields."""
+    """A `Fit` and its file remember all but the last few fields."""
 
     model: Model
     cost: CostLike
     recipe: Recipe
-    scaling: Scaling | None
-    dtype: str
-    n_inputs: int
+    n_inputs: int  # The values in a row of x.
     n_outputs: int
     flat: bool  # Whether y was flat.
     columns: tuple[str, ...] | None  # The names in x, and in y if it has several.
     target_columns: tuple[str, ...] | None
     fingerprint: int  # Of the data, to tell whether a resumed fit is on the same rows.
-    steps_per_epoch: int
-    interval: int  # Steps from one check to the next.
     edition: int  # Of the rules for the held-out rows, the scaling and the fingerprint.
-    folded: bool  # The kept parameters are stored in the user's units, in float64.
+    scaling: Scaling | None = None
+    dtype: str = _ABSENT
+    folded: bool = False  # The kept parameters are stored in the user's units, in float64.
+    steps_per_epoch: int = _ABSENT
+    interval: int = _ABSENT  # Steps from one check to the next.
     origin: int = 0  # The step at which these rows were first seen.
     small_width: int | None = None  # A small regression's scaled inputs, with any padding.
     meaning: str = ""  # What the user's own code in the model and the cost computed.
+    row_shape: tuple[int, ...] | None = None  # Of a row of x, if that is not `(n_inputs,)`.
+    integers: str | None = None  # The type of x, if the model gets it as integers.
+    n_asked: int | None = None  # The outputs that the model was started for, if it gives others.
+    activations: int = 1  # Roughly, for one row.
+    n_rows: int | None = None  # The training rows of a weight above 0.
 
     rows: Rows = field(default=_ABSENT, metadata=_UNSAVED)
-    init: Params | None = field(default=_ABSENT, metadata=_UNSAVED)  # In the descent's coordinates.
+    # In the descent's coordinates. A first axis has one start, or one for each seed.
+    init: Params | None = field(default=_ABSENT, metadata=_UNSAVED)
     total_steps: int = field(default=_ABSENT, metadata=_UNSAVED)
     spec: Spec = field(default=_ABSENT, metadata=_UNSAVED)
 
@@ -96,9 +105,19 @@ class Problem:
 
     @property
     def is_stepwise(self) -> bool:
-        """See `Spec.stepwise`. scikit-learn measures a cost before its step, not after."""
+        """See `Spec.stepwise`."""
+        return self.checks_each_step and not has_training_mode(self.model)
+
+    @property
+    def checks_each_step(self) -> bool:
+        """On a full batch. scikit-learn measures a cost before its step, not after."""
         checks_after = self.recipe.conventions == "jaxnn" or searches(self.recipe.optimizer)
         return self.steps_per_epoch == self.interval == 1 and checks_after
+
+    @property
+    def mixes_rows(self) -> bool:
+        """See `Spec.mixes_rows`."""
+        return has_training_mode(self.model) and not is_built_in(self.model)
 
     @property
     def n_scaled_inputs(self) -> int:
@@ -114,10 +133,27 @@ class Problem:
         """`n_inputs`, with as much padding as the scaled inputs have."""
         return max(self.n_inputs, self.small_width or 0)
 
+    def as_table(self, x: np.ndarray, name: str) -> Matrix:
+        """Further rows `(rows, ...)`, flattened. They must have the shape that the first had."""
+        wanted = self.row_shape or (self.n_inputs,)
+        if x.shape[1:] == wanted or (x.shape[1:] == (self.n_inputs,) and is_dense(self.model)):
+            return flattened(x)
+        needs = f"rows of shape {wanted}" if self.row_shape else f"{self.n_inputs} columns"
+        is_one_row = x.shape in (wanted, (*wanted, 1))
+        shape = wanted if is_one_row else x.shape
+        hint = "; pass one row as [row]" if is_one_row else ""
+        raise ValueError(f"{name} must have {needs}, got shape {shape}{hint}")
+
+    def signature(self, n_inputs: int) -> Signature:
+        """`n_inputs` are those that dense layers see."""
+        is_flat = self.row_shape is None or is_dense(self.model)
+        row: Any = (n_inputs,) if is_flat else self.row_shape
+        return Signature(row, self.n_asked or self.n_outputs, self.integers)
+
     @cached_property
     def shapes(self) -> Params:
         """Of the parameters, in the descent's coordinates."""
-        return param_shapes(self.model, self.n_scaled_inputs, self.n_outputs)
+        return param_shapes(self.model, self.signature(self.n_scaled_inputs))
 
     @cached_property
     def n_params(self) -> int:

@@ -1,83 +1,146 @@
-"""`resume`: a fit that starts from another's state."""
+"""Goes on from the state that a run has left. A lone fit is a population of one here too."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
+import jax
 import numpy as np
 
 from jaxnn import require
 from jaxnn.costs import CostLike, as_cost
 from jaxnn.data import Data
 from jaxnn.ownership import is_stock
-from jaxnn.runtime.trees import within
-from jaxnn.training.assembling.block import assemble
+from jaxnn.shapes import PerMember
+from jaxnn.training.assembling.block import assemble, started
 from jaxnn.training.fit import announce, run_alone
-from jaxnn.training.loop import driver
 from jaxnn.training.loop.clock import MAX_STEPS
 from jaxnn.training.loop.spec import Block
-from jaxnn.training.loop.state import Log, Named
+from jaxnn.training.loop.state import COSTS, OPTIMIZER, PARAMS, Log, Outcome
 from jaxnn.training.preparing.prepare import prepare
+from jaxnn.training.preparing.sizing import Starts
 from jaxnn.training.problem import Problem
 from jaxnn.training.recipe.recipe import Recipe
-from jaxnn.training.recipe.status import Status
+from jaxnn.training.recipe.status import RUNNING, Status
 from jaxnn.training.regression.defaults import steps_before_host
-from jaxnn.training.results.fit import Fit
+from jaxnn.training.results.fit import Fit, user_params
 from jaxnn.training.scaling.limits import leaves_rows_raw
 
 _EXAMINED = (Status.converged, Status.separable, Status.stalled)
-_OPTIMIZER = "point.optimizer"
+_UNFINISHED = (Status.max_steps, Status.interrupted)
 
 
-def resume(
-    fit: Fit,
-    data: Data,
-    *,
-    steps: int | None = None,
-    epochs: int | None = None,
-    cost: CostLike | None = None,
-    recipe: Recipe | None = None,
-    progress: bool | None = None,
-) -> Fit:
-    """Continue `fit` for more `steps` or `epochs`.
+@dataclass(frozen=True)
+class More:
+    """The arguments of `resume`, for one problem. None leaves a setting as it was."""
 
-    Without either it runs a new `recipe`'s budget, or else what the fit's own has left. On the
-    same data the result is exactly that of one longer run. On other rows the weights and the
-    optimizer's moments carry over, while the best so far starts afresh. A new `recipe` may change
-    numbers such as the rate, but not the kind of optimizer, `scale` or `dtype`.
-    """
-    require.instance("fit", fit, Fit)
+    data: Data
+    steps: int | None = None
+    epochs: int | None = None
+    cost: CostLike | None = None
+    recipe: Recipe | None = None
+
+
+def resume_fit(fit: Fit, more: More, progress: bool | None) -> Fit:
+    """See `jaxnn.resume`."""
     if fit.status == Status.diverged:
         raise ValueError("fit has diverged and cannot be resumed; start again at a lower rate")
-    before, cost = fit.problem, cost or fit.problem.cost
-    is_budget_new = not (steps is None and epochs is None and recipe is None)
-    recipe = before.recipe if recipe is None else _compatible(recipe, before)
-    if steps is not None or epochs is not None:
-        recipe = replace(recipe, steps=steps, epochs=epochs)
-    problem = prepare(before.model, data, cost, recipe, earlier=before)
-    is_same, total = _is_same(problem, before), problem.total_steps
-    if is_budget_new:
-        total += fit.steps
-    elif total <= fit.steps:
-        raise ValueError(
-            f"the recipe's {fit.steps} steps are done; pass steps= or epochs= for more"
-        )
-    if is_same and fit.status in _EXAMINED:
-        # The host may have gone on from where the descent stands. A short run must not undo that.
-        total = max(total, fit.steps + (steps_before_host(before) or 0))
-    require.count("the number of steps", total, least=0, most=MAX_STEPS)
-    if not is_same and before.scaling is not None and before.is_regression:
-        # Whitening is particular to the rows, and drops the directions in which they were flat.
-        unscaled = replace(before, scaling=None)
-        problem = prepare(before.model, data, cost, recipe, fit.params, earlier=unscaled)
+    sequel, earlier = Sequel(fit.problem, more), fit.outcome.members(np.newaxis)
+    problem = sequel.problem_from(fit.steps, earlier)
+    block = started(assemble([problem]), [problem], [fit.seed], [0])
+    later = run_alone(problem, sequel.carried_into(block, earlier, fit.steps), progress)
+    outcome = sequel.after(earlier, later, fit.steps).members(0)
+    return announce(Fit(problem.remembered(), fit.seed, outcome), stacklevel=4)
 
-    recipe = replace(recipe, steps=total, epochs=None)
-    origin = before.origin if is_same else fit.steps
-    problem = replace(problem, recipe=recipe, origin=origin, total_steps=total)
-    block = assemble([problem]).with_seeds([fit.seed])
-    last_check = int(fit.outcome.last_check) if is_same else -1
-    block = block._replace(clock=block.clock._replace(step=fit.steps, last_check=last_check))
-    outcome = run_alone(problem, block, _state_of(fit, block, is_same), progress)
-    outcome = outcome._replace(log=_after(fit.outcome.log, fit.steps, outcome.log))
-    return announce(Fit(problem.remembered(), fit.seed, outcome))
+
+class Sequel:
+    """What becomes of one problem's members. The outcomes that it takes have a member axis.
+
+    Attributes:
+        is_same: Whether the best so far and the place in the epoch carry over.
+    """
+
+    def __init__(self, before: Problem, more: More, **shared: Any) -> None:
+        """`shared` goes to `prepare`."""
+        recipe = before.recipe if more.recipe is None else _compatible(more.recipe, before)
+        if more.steps is not None or more.epochs is not None:
+            recipe = replace(recipe, steps=more.steps, epochs=more.epochs)
+        cost = more.cost or before.cost
+        self._prepare = partial(prepare, before.model, more.data, cost, recipe, **shared)
+        self._before, self._more, self._problem = before, more, self._prepare(earlier=before)
+        self.is_same = _is_same(self._problem, before)
+
+    def has_ended(self, status: PerMember) -> PerMember:
+        """Which members one longer run would have left where they are."""
+        if self.is_same and self._more.recipe is None:
+            return ~_among(status, _UNFINISHED)
+        return status == Status.diverged.code
+
+    def problem_from(self, step: int, earlier: Outcome) -> Problem:
+        """For members that go on from `step`."""
+        before, more, problem = self._before, self._more, self._problem
+        total = problem.total_steps
+        if not (more.steps is None and more.epochs is None and more.recipe is None):
+            total += step
+        elif total <= step:
+            raise ValueError(f"the recipe's {step} steps are done; pass steps= or epochs= for more")
+        if self.is_same and _among(earlier.status, _EXAMINED).any():
+            # The host may have gone on from where the descent stands. A short run must not undo it.
+            total = max(total, step + (steps_before_host(before) or 0))
+        require.count("the number of steps", total, least=0, most=MAX_STEPS)
+        if not self.is_same and before.scaling is not None and before.is_regression:
+            # Whitening is particular to the rows, and drops the directions in which they were flat.
+            leaves = jax.tree.leaves(user_params(before, earlier.params))
+            starts = Starts([np.where(np.isfinite(leaf), leaf, 0) for leaf in leaves])
+            problem = self._prepare(init=starts, earlier=replace(before, scaling=None))
+        recipe = replace(problem.recipe, steps=total, epochs=None)
+        origin = before.origin if self.is_same else step
+        return replace(problem, recipe=recipe, origin=origin, total_steps=total)
+
+    def carried_into(
+        self, block: Block, earlier: Outcome, step: int, ended: PerMember | None = None
+    ) -> Block:
+        """`block`, with whatever carries over from the members' states. The rest starts afresh."""
+        saved, init = earlier.state, block.init
+        names = set(".".join(name for name in saved if name.startswith(OPTIMIZER)).split("."))
+        if init is not None:  # The coordinates have changed, so the moments mean nothing.
+            kept: tuple[str, ...] = ("steps",)
+        elif self.is_same:
+            kept = tuple(saved)
+        elif {"value", "grad"} <= names:  # A line search's memory is of the old cost.
+            kept, init = ("steps", PARAMS), {}
+        else:
+            kept = ("steps", PARAMS, OPTIMIZER)
+        carried = {name: leaf for name, leaf in saved.items() if name.startswith(kept)}
+        for name in (name for name in carried if name.startswith("streaks")):
+            carried[name] = carried[name] * _among(earlier.status, _UNFINISHED)
+        carried["status"] = np.full(len(earlier.status), RUNNING, np.int32)
+        if ended is not None:  # Neither the loop nor `finished` touches a member of this status.
+            carried["status"][ended] = Status.diverged.code
+        if block.spec.width == 1:
+            carried = {name: leaf[0] for name, leaf in carried.items()}
+        last_check = int(earlier.last_check.max()) if self.is_same else -1
+        clock = block.clock._replace(step=step, last_check=last_check)
+        return block._replace(clock=clock, init=init, carried=carried)
+
+    def after(
+        self, earlier: Outcome, later: Outcome, step: int, ended: PerMember | None = None
+    ) -> Outcome:
+        """`later`, after the earlier history, and with the `ended` members as they were."""
+        later = later._replace(log=_after(earlier.log, step, later.log))
+        if ended is None or not ended.any():
+            return later
+
+        def as_they_were(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+            return np.where(ended.reshape(-1, *[1] * (new.ndim - 1)), old, new).astype(new.dtype)
+
+        names = (*COSTS, "status", "last_check", *(["params"] if self.is_same else []))
+        pairs = ((name, getattr(earlier, name), getattr(later, name)) for name in names)
+        return later._replace(**{name: jax.tree.map(as_they_were, *pair) for name, *pair in pairs})
+
+
+def _among(codes: PerMember, statuses: tuple[Status, ...]) -> PerMember:
+    return np.isin(codes, [status.code for status in statuses])
 
 
 def _compatible(recipe: Recipe, before: Problem) -> Recipe:
@@ -120,37 +183,14 @@ def _split(recipe: Recipe) -> object:
     return isinstance(held.rows, Data), held.slices
 
 
-def _state_of(fit: Fit, block: Block, is_same: bool) -> Named:
-    """A fresh state, with whatever carries over from the fit's put in by name."""
-    saved = fit.outcome.state
-    if block.init is not None:  # The coordinates have changed, so the moments mean nothing.
-        return driver.starting_state(block) | {"steps": saved["steps"]}
-    params = within(saved, "point.params") or saved["point.params"]  # The latter for a bare array.
-    fresh = driver.starting_state(block._replace(init=params))
-
-    def shapes(state: Named) -> dict[str, object]:
-        return {k: (v.shape, v.dtype) for k, v in state.items() if k.startswith(_OPTIMIZER)}
-
-    if shapes(saved) != shapes(fresh):
-        raise ValueError("the fit's state does not suit this optimizer; resume with the same kind")
-    if is_same:
-        is_over = fit.status not in (Status.max_steps, Status.interrupted)
-        renewed = ("status", "streaks") if is_over else ("status",)
-        carried = [name for name in fresh if name in saved and not name.startswith(renewed)]
-    elif {"value", "grad"} <= set(".".join(shapes(saved)).split(".")):
-        carried = ["steps"]  # A line search's memory is of the old cost.
-    else:
-        carried = ["steps", *shapes(saved)]
-    return fresh | {name: saved[name] for name in carried}
-
-
 def _after(earlier: Log, steps: int, later: Log) -> Log:
-    """`later`, with the points of a fit of `steps` before its own."""
+    """`later`, with the points of a run of `steps` before its own."""
     count = int((earlier.steps <= np.min(later.steps - 1, initial=steps)).sum())
-    values = {
-        name: np.concatenate(
-            [earlier.values.get(name, np.full(count, np.nan, own.dtype))[:count], own]
-        )
-        for name, own in later.values.items()
-    }
+
+    def joined(name: str, own: np.ndarray) -> np.ndarray:
+        if name not in earlier.values:  # Validation has been added.
+            return np.pad(own, ((0, 0), (count, 0)), constant_values=np.nan)
+        return np.concatenate([earlier.values[name][:, :count], own], axis=1)
+
+    values = {name: joined(name, own) for name, own in later.values.items()}
     return Log(np.concatenate([earlier.steps[:count], later.steps]), values)

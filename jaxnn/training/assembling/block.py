@@ -1,11 +1,12 @@
 """Lays problems side by side as one `Block`."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import jax
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from jaxnn import require
 from jaxnn.runtime.devices import default_device
@@ -22,7 +23,7 @@ _COUNTS = {np.dtype(np.int32), np.dtype(np.uint32)}
 def assemble(
     problems: Sequence[Problem], *, shared_seed: bool = True, dense: int = LONE_HISTORY
 ) -> Block:
-    """A member for each problem, still without seeds. What all members share is stored once."""
+    """A member for each problem, still to be `started`. What all members share is stored once."""
     first, width, make = problems[0], len(problems), _Once()
     distinct = {id(problem): problem for problem in problems}
     own = {key: inputs_of(problem, make) for key, problem in distinct.items()}
@@ -36,7 +37,7 @@ def assemble(
         )
         if not shared:
             leaf = np.stack([flat[id(problem)][at] for problem in problems], axis)
-        leaves.append(_as_argument(leaf, first.dtype))
+        leaves.append(np.asarray(leaf, type_of(leaf, first.dtype)))
         axes.append(None if shared else axis)
     inputs = jax.tree.unflatten(structure, leaves)
     # Members with one seed share one order, unless each lays out its epochs in its own way.
@@ -44,17 +45,32 @@ def assemble(
     if has_own_cycle or (width > 1 and not shared_seed):
         inputs, axes[0] = inputs._replace(seed=np.zeros(width, np.uint32)), 0
 
-    init = first.init
-    if init is not None and width > 1:
-        init = jax.tree.map(lambda *own: np.stack(own), *(problem.init for problem in problems))
-    if init is not None and first.small_width:
-        init = init._replace(weight=padded(init.weight, *init.weight.shape[:-1], first.small_width))
     spec = replace(
         first.spec, width=width, axes=tuple(axes), on_cpu=default_device().platform == "cpu"
     )
     if first.recipe.conventions == "sklearn":
         dense = require.INT32_MAX
-    return Block(spec, inputs, Clock(first.total_steps, first.interval, first.origin, dense), init)
+    return Block(spec, inputs, Clock(first.total_steps, first.interval, first.origin, dense))
+
+
+def started(
+    block: Block, problems: Sequence[Problem], seeds: Sequence[int], places: Iterable[int]
+) -> Block:
+    """With each member's seed and any given start. `places` are the seeds' in their list."""
+    # If the members share a seed, the first counts.
+    seed = np.array(seeds if block.inputs.seed.ndim else seeds[0], np.uint32)
+    block, first = block._replace(inputs=block.inputs._replace(seed=seed)), problems[0]
+    if first.init is None:
+        return block
+
+    def picked(*leaves: np.ndarray) -> np.ndarray:
+        own = [leaf[at % len(leaf)] for leaf, at in zip(leaves, places, strict=True)]
+        return np.stack(own) if len(own) > 1 else own[0]
+
+    init = jax.tree.map(picked, *(problem.init for problem in problems))
+    if first.small_width:
+        init = init._replace(weight=padded(init.weight, *init.weight.shape[:-1], first.small_width))
+    return block._replace(init=init)
 
 
 class _Once:
@@ -73,7 +89,8 @@ class _Once:
         return self._results[key]
 
 
-def _as_argument(leaf: ArrayLike, dtype: str) -> np.ndarray:
-    """Row numbers and seeds stay as they are; every other number takes the fit's dtype."""
-    is_count = getattr(leaf, "dtype", None) in _COUNTS
-    return np.asarray(leaf, None if is_count else dtype)
+def type_of(leaf: ArrayLike, dtype: str) -> DTypeLike:
+    """Counts, seeds and rows of integers stay as they are; other numbers take the fit's dtype."""
+    own: Any = getattr(leaf, "dtype", None)
+    is_whole = own in _COUNTS or (np.ndim(leaf) > 0 and own is not None and own.kind in "iu")
+    return own if is_whole else dtype

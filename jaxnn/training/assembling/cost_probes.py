@@ -7,29 +7,38 @@ import numpy as np
 
 from jaxnn.costs import CostLike, as_cost, row_by_row, sees_parameters
 from jaxnn.data import Data
-from jaxnn.models import Layer, LinearRegression, Model, Params
+from jaxnn.models import Layer, LinearRegression
+from jaxnn.models.sizes import random_params
+from jaxnn.models.state import has_training_mode
 from jaxnn.ownership import is_stock
 from jaxnn.runtime.precision import precision
 from jaxnn.shapes import Scalar
+from jaxnn.training.problem import Problem
 from jaxnn.training.scaling.scaling import Scaling
 
 _ROWS = 64
 
 
-def splits_into_rows(model: Model, cost: CostLike, train: Data, shapes: Params) -> bool:
+def splits_into_rows(problem: Problem, train: Data) -> bool:
     """Whether a cost is a mean over rows, which can then be weighted for it.
 
-    If not, it must see to the weights itself, or it is refused.
+    If not, or if the model must see its batch whole, it must see to the weights itself.
     """
-    rng, whole = np.random.default_rng(0), as_cost(cost)
-    real = train.take(np.linspace(0, len(train.x) - 1, _ROWS).astype(int))
-    real = Data(real.x.astype(float), real.y.astype(float), real.h, np.ones(_ROWS))
+    rng, model, whole = np.random.default_rng(0), problem.model, as_cost(problem.cost)
+    real, signature = (
+        train.take(np.linspace(0, len(train.x) - 1, _ROWS).astype(int)),
+        problem.signature(problem.n_inputs),
+    )
+    x = real.x.astype(problem.integers or float).reshape(_ROWS, *signature.row)
+    real = Data(x, real.y.astype(float), real.h, np.ones(_ROWS))
     # The user's own inputs reach any mask that the cost has, and tame ones cannot overflow.
-    tame = replace(real, x=rng.uniform(0.5, 1.5, real.x.shape))
-    params = jax.tree.map(lambda leaf: rng.normal(0, 0.5 / leaf.size**0.5, leaf.shape), shapes)
+    tame = real if problem.integers else replace(real, x=rng.uniform(0.5, 1.5, x.shape))
     with precision("float64"):
+        params = random_params(
+            model, signature, lambda leaf: rng.normal(0, 0.5 / leaf.size**0.5, leaf.shape)
+        )
         params, tame, real = jax.device_put((params, tame, real))
-        if all(
+        if not has_training_mode(model) and all(
             _near(
                 row_by_row(whole, params, model, rows).mean(), whole.mean_loss(params, model, rows)
             )
@@ -39,6 +48,11 @@ def splits_into_rows(model: Model, cost: CostLike, train: Data, shapes: Params) 
         reweighted = replace(tame, weight=jax.device_put(np.linspace(0.1, 1.9, _ROWS)))
         if not _near(*(whole.mean_loss(params, model, rows) for rows in (tame, reweighted))):
             return False
+    if has_training_mode(model):
+        raise ValueError(
+            "cost does not read data.weight, and this model trains on whole batches, so the rows "
+            "cannot be weighted; read it, or subclass jaxnn.Cost and define loss"
+        )
     raise ValueError(
         "cost is not a mean over rows and does not read data.weight, so the rows cannot be "
         "weighted; make it one or the other"

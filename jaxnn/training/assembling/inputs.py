@@ -1,5 +1,6 @@
 """One problem's `Inputs`: its settings as numbers, and its rows as the loop reads them."""
 
+import math
 from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any
@@ -95,10 +96,12 @@ def _stored(
     y, h, weight = (_picked(field, rows) for field in (data.y, data.h, data.weight))
     if scaling is not None and y.shape[1] == len(scaling.y_scale):
         y = (y - scaling.y_shift) / scaling.y_scale
-    shape = (size, problem.n_inputs if scaling is None or units.deferred else problem.spec.n_inputs)
+    is_narrowed = scaling is not None and not units.deferred
+    signature = problem.spec.signature if is_narrowed else problem.signature(problem.n_inputs)
+    shape, x_type = (size, *signature.row), np.dtype(problem.integers or dtype)
     try:
         with np.errstate(over="raise"):
-            x = make(_stored_inputs, data.x, shape, rows, scaling, units.deferred, dtype)
+            x = make(_stored_inputs, data.x, shape, x_type, rows, scaling, units.deferred)
             y = y.astype(dtype)
     except FloatingPointError:
         name, table = max(("x", data.x), ("y", data.y), key=lambda pair: np.abs(pair[1]).max())
@@ -113,15 +116,15 @@ def _stored(
 
 def _stored_inputs(
     x: Matrix,
-    shape: tuple[int, int],
+    shape: tuple[int, ...],
+    dtype: np.dtype,
     rows: RowNumbers | None,
     scaling: Scaling | None,
     deferred: bool,
-    dtype: np.dtype,
 ) -> Matrix:
     """One pass and one copy."""
     width = x.shape[1] if scaling is None or deferred else scaling.x_map.shape[-1]
-    stored = aligned_empty(shape, dtype)
+    stored = aligned_empty((shape[0], math.prod(shape[1:])), dtype)
     real = stored[: len(x if rows is None else rows), :width]
 
     def fill(part: slice) -> None:
@@ -134,7 +137,7 @@ def _stored_inputs(
 
     for_each_chunk(fill, real)
     stored[:, width:], stored[len(real) :, :width] = 0, real[-1]
-    return stored
+    return stored.reshape(shape)
 
 
 def _picked(field: np.ndarray | None, rows: RowNumbers | None) -> Any:

@@ -71,7 +71,7 @@ def _next_steps(members: Members, keys: jax.Array, step: Scalar) -> tuple[Scalar
 def descend(members: Members, window: Window, state: State, clock: Clock, stop: Scalar) -> State:
     """Take the steps from the clock's to `stop`."""
     if members.spec.stepwise:  # At most one.
-        step = partial(members.map, Member.step, state.point, (state.cost, state.gradient))
+        step = partial(members.map, Member.step_on_all, state.point, state.cost, state.gradient)
         point = jax.lax.cond(stop > clock.step, step, lambda: state.point)
     else:
         point = _on_batches(members, window, state.point, clock, stop)
@@ -87,12 +87,12 @@ def _on_batches(
     before = window.first - clock.origin
 
     def step(point: Point, numbers: Inputs, *batch: Any) -> Point:
-        return Member(spec, numbers).step(point, None, *batch)
+        return Member(spec, numbers).step(point, *batch)
 
     def loop(step: Callable[..., Point], wrap: Callable[..., Any], point: Point) -> Point:
         def body(index: Scalar, point: Point) -> Point:
             def one(point: Point, inputs: Inputs, rows: jax.Array | None) -> Point:
-                return step(point, *_read_by_step(spec, inputs, rows, before + index))
+                return step(point, *_read_by_step(spec, inputs, rows, before + index, clock.origin))
 
             rows = window.batches
             if rows is not None:
@@ -112,9 +112,9 @@ def _on_batches(
 
 
 def _read_by_step(
-    spec: Spec, inputs: Inputs, rows: jax.Array | None, step: Scalar
-) -> tuple[Inputs, Data, Scalar]:
-    """The inputs less their tables, a batch, and its real size. `step` counts from the origin."""
+    spec: Spec, inputs: Inputs, rows: jax.Array | None, step: Scalar, origin: Count
+) -> tuple[Inputs, Data, Scalar, Scalar | None]:
+    """The inputs less their tables, and what `Member.step` takes. `step` counts from `origin`."""
     batch = inputs.train if rows is None else batch_of(inputs.train, rows)
     n_real: Count = spec.batch_size
     if spec.padded or spec.n_rows % spec.batch_size:
@@ -122,22 +122,23 @@ def _read_by_step(
         n_real = jnp.minimum(own.n_rows - quotient(step, own.per_epoch)[1] * n_real, n_real)
         batch = masked(batch, n_real)
     numbers = inputs._replace(train=None, validation=None, cycle=None)  # type: ignore[arg-type]
-    return numbers, batch, jnp.asarray(n_real, spec.dtype)
+    number = origin + step if spec.training_mode else None
+    return numbers, batch, jnp.asarray(n_real, spec.dtype), number
 
 
 def _scalar_version(
     members: Members, step: Callable[..., Point], point: Point
 ) -> Callable[..., Point] | None:
     """`step` on a point of `Scalars`, or None if it is too large or cannot be split."""
-    spec, found = members.spec, []
+    spec, sizes, found = members.spec, members.spec.signature, []
 
     def trace(member: Member, point: Point) -> None:
         rows = jnp.zeros(spec.batch_size, jnp.int32)
         found.append(
-            jax.make_jaxpr(step)(point, *_read_by_step(spec, member.inputs, rows, jnp.int32(0)))
+            jax.make_jaxpr(step)(point, *_read_by_step(spec, member.inputs, rows, jnp.int32(0), 0))
         )
 
-    if spec.batch_size * (spec.n_inputs + spec.n_outputs) > 64:
+    if spec.training_mode or spec.batch_size * (sizes.n_inputs + sizes.n_outputs) > 64:
         return None
     jax.eval_shape(lambda: members.map(trace, point))
     if not scalars.can_split(found[0], _MOST_SCALAR_OPERATIONS if spec.width > 1 else _MOST_ALONE):

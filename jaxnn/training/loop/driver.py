@@ -15,7 +15,7 @@ from jaxnn.shapes import Count
 from jaxnn.training.loop.clock import MAX_STEPS, Clock
 from jaxnn.training.loop.program import Begin, blank_state, program_for
 from jaxnn.training.loop.spec import Block, Spec
-from jaxnn.training.loop.state import Log, Named, Outcome
+from jaxnn.training.loop.state import OPTIMIZER, PARAMS, Log, Named, Outcome
 from jaxnn.training.recipe.status import RUNNING, Status
 
 STRETCH_SECONDS = 0.5
@@ -25,16 +25,15 @@ LOST = 1e4
 
 def run(
     block: Block,
-    state: Named | None = None,
     *,
     on_progress: Callable[[float], None] = lambda share: None,
     catch_interrupt: bool = False,
 ) -> Outcome:
-    """Run each member to its end, from its start or `state`. `on_progress` hears the share."""
+    """Run each member to its end. `on_progress` hears the share that is done."""
     first = block.clock
     with precision(block.spec.dtype):
         runner = _Runner(block)
-        done = runner.start() if state is None else _Stretch(first, state, Begin.at_state)
+        done = runner.start()
         length = _first_stretch(block.spec, done.state)
         try:
             while True:
@@ -51,13 +50,6 @@ def run(
                 raise
             done = runner.stretch(done, until=done.clock.step, total=done.clock.step)
             return _collect(block, done, Status.interrupted)
-
-
-def starting_state(block: Block) -> Named:
-    """The state before any step or check."""
-    with precision(block.spec.dtype):
-        runner = _Runner(block)
-        return runner.stretch(runner.start(), until=0, last_check=0, total=MAX_STEPS).state
 
 
 class _Stretch(NamedTuple):
@@ -78,8 +70,21 @@ class _Runner:
             self._leaves = jax.device_put(self._leaves)
 
     def start(self) -> _Stretch:
-        begin = Begin.at_seed if self._block.init is None else Begin.at_params
-        return _Stretch(self._block.clock, blank_state(self._program, self._block.init), begin)
+        block, wanted = self._block, self._program.arguments[1]
+        begin = Begin.at_seed if block.init is None else Begin.at_params
+        if block.carried is None:
+            return _Stretch(block.clock, blank_state(self._program, block.init), begin)
+        if block.init is None and _optimizer_in(block.carried) != _optimizer_in(wanted):
+            raise ValueError(
+                "the fit's state does not suit this optimizer; resume with the same kind"
+            )
+        state = {name: leaf for name, leaf in block.carried.items() if name in wanted}
+        if len(state) < len(wanted):  # The rest starts afresh.
+            blank = _Stretch(
+                block.clock, blank_state(self._program, block.init) | state, Begin.at_params
+            )
+            state = self.stretch(blank, until=0, last_check=0, total=MAX_STEPS).state | state
+        return _Stretch(block.clock, state, Begin.at_state)
 
     def stretch(self, done: _Stretch, **limits: Count) -> _Stretch:
         clock = Clock(*np.array(done.clock._replace(**limits), np.int32))
@@ -92,9 +97,14 @@ class _Runner:
         return _Stretch(clock, state, Begin.at_state, (*done.logs, log), ending)
 
 
+def _optimizer_in(state: Named) -> dict[str, object]:
+    return {k: (v.shape, v.dtype) for k, v in state.items() if k.startswith(OPTIMIZER)}
+
+
 def _first_stretch(spec: Spec, state: Named) -> int:
     """A cautious guess at the steps in one stretch. Later ones go by the clock."""
-    size = sum(leaf.size for name, leaf in state.items() if name.startswith("point.params"))
+    size = sum(leaf.size for name, leaf in state.items() if name.startswith(PARAMS))
+    size = max(size, 16 * spec.width * spec.activations)  # A convolution reuses its few weights.
     seconds = 3e-7 + 5e-10 * size * (spec.batch_size + 4)
     if spec.exact and not spec.stepwise:
         seconds *= 1.5

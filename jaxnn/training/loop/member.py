@@ -1,18 +1,22 @@
 """The step interface: all that the loop does to one member. All of it runs while tracing."""
 
-from collections.abc import Sequence
-from functools import cache, cached_property, partial
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import optax
 
+from jaxnn.data import Data
 from jaxnn.models import Params
+from jaxnn.models.sizes import initial
+from jaxnn.models.state import parted
 from jaxnn.runtime.trees import select
 from jaxnn.shapes import Scalar
 from jaxnn.training.loop.clock import Clock, quotient
-from jaxnn.training.loop.objective import Objective
+from jaxnn.training.loop.objective import Objective, unpadded
 from jaxnn.training.loop.spec import Inputs, Spec
 from jaxnn.training.loop.state import COSTS, Point, State
 from jaxnn.training.recipe.status import RUNNING, Status
@@ -29,17 +33,16 @@ class Member:
     def __init__(self, spec: Spec, inputs: Inputs) -> None:
         self.spec, self.inputs, self.objective = spec, inputs, Objective(spec, inputs)
 
-    @cached_property
+    @property
     def stepper(self) -> Stepper:
+        """A new one each time, since what one branch of a `cond` traces cannot serve another."""
         return Stepper(self.inputs.optimizer.value())
 
     def drawn(self) -> Params:
         """The parameters that the seed gives."""
         spec = self.spec
-        params = spec.model.value.init(
-            jax.random.key(self.inputs.seed), spec.n_inputs, spec.n_outputs
-        )
-        return jax.tree.map(partial(jnp.asarray, dtype=spec.dtype), params)
+        key = jax.random.key(self.inputs.seed)
+        return initial(spec.model.value, key, spec.signature, spec.dtype)
 
     def start(self, params: Params) -> State:
         """The state before the first step."""
@@ -48,7 +51,7 @@ class Member:
         if not spec.exact:
             start_cost = number(self._size(self.objective.on_sample(params)))
         return State(
-            point=Point(params, self.stepper.init(params), number(0)),
+            point=Point(params, self.stepper.init(self._parted(params)[0]), number(0)),
             cost=number(jnp.nan),
             gradient=jax.tree.map(jnp.zeros_like, params) if spec.stepwise else None,
             best=params if spec.keep_best else None,
@@ -59,25 +62,27 @@ class Member:
             steps=jnp.int32(0),
         )
 
-    def step(self, point: Point, measured: tuple[Scalar, Params] | None, *batch: Any) -> Point:
-        """One update: on a batch and its real size, or on all rows as a check `measured` them."""
-        params, optimizer, loss_sum = point
-        if measured is None:
-            on_batch = jax.value_and_grad(self.objective.on_batch, has_aux=True)
-            (value, losses), gradient = on_batch(params, *batch)
-            measured, loss_sum = (value, gradient), loss_sum + losses
+    def step(self, point: Point, batch: Data, n_real: Scalar, step: Scalar | None) -> Point:
+        """One update on the first `n_real` rows of a batch. A training mode needs the `step`."""
+        if not self.spec.mixes_rows:
+            return self._step(point, batch, n_real, step)
+        short = self.spec.n_rows % self.spec.batch_size
+        return unpadded(lambda rows: self._step(point, rows, n_real, step), batch, n_real, short)
 
-        def cost(at: Params) -> Scalar:
-            return (
-                self.objective(at) if self.spec.stepwise else self.objective.on_batch(at, *batch)[0]
-            )
+    def step_on_all(self, point: Point, cost: Scalar, gradient: Params) -> Point:
+        """One update on all rows, from what a check has measured."""
+        moved = self.stepper.step(point.params, point.optimizer, cost, gradient, self.objective)
+        return Point(*moved, point.loss_sum)
 
-        return Point(*self.stepper.step(params, optimizer, *measured, cost), loss_sum)
+    def in_use(self, point: Point) -> Params:
+        """The parameters to measure and keep."""
+        trained, with_state = self._parted(point.params)
+        return with_state(self.stepper.for_use(trained, point.optimizer))
 
     def check(self, state: State, clock: Clock) -> tuple[State, dict[str, Scalar]]:
         """Measure, keep the best weights and try the rules. It also gives the values to log."""
         objective, units, point = self.objective, self.inputs.units, state.point
-        params = self.stepper.for_use(point.params, point.optimizer)
+        params = self.in_use(point)
         cost, gradient = self._measure(params, point, clock)
         score, values = cost, {"cost": cost * units.cost}
         if self.inputs.validation is not None:
@@ -91,7 +96,7 @@ class Member:
             score=score * units.cost,
             best_score=state.best_score * units.cost,
             scaled_gain=(state.best_score - score) * units.gain,
-            _gradient=lambda: jax.grad(objective)(params) if gradient is None else gradient,
+            _gradient=lambda: objective.gradient(params) if gradient is None else gradient,
             _errors=cache(lambda: objective.errors(params)),
         )
         status, streaks = self._try_rules(reading, state.streaks)
@@ -100,7 +105,7 @@ class Member:
 
         improved = score < state.best_score
         if self.spec.stepwise and params is not point.params:
-            gradient = jax.grad(objective)(point.params)
+            gradient = objective.gradient(point.params)
         return state._replace(
             point=point._replace(loss_sum=jnp.zeros_like(point.loss_sum)),
             cost=cost,
@@ -121,7 +126,7 @@ class Member:
             both = (of(params) if cost is None else cost, of.validation_loss(params))
             return [each * inputs.units.cost for each in both]
 
-        params = self.stepper.for_use(state.point.params, state.point.optimizer)
+        params = self.in_use(state.point)
         last = kept = costs(objective, params, state.cost if self.spec.stepwise else None)
         if self.spec.keep_best:
             # A run can end between checks, so the last weights get their chance here.
@@ -142,6 +147,29 @@ class Member:
         """A placeholder for what `check` logs."""
         names = ["cost"] if self.inputs.validation is None else ["cost", "validation_cost"]
         return dict.fromkeys(names, jnp.zeros((), self.spec.dtype))
+
+    def _step(self, point: Point, batch: Data, n_real: Scalar, step: Scalar | None) -> Point:
+        objective = self.objective if step is None else replace(self.objective, key=self._key(step))
+        trained, with_state = self._parted(point.params)
+
+        def on_batch(at: Params) -> tuple[Scalar, Scalar]:
+            return objective.on_batch(with_state(at), batch, n_real)
+
+        (value, losses), gradient = jax.value_and_grad(on_batch, has_aux=True)(trained)
+        loss_sum = point.loss_sum + losses
+        trained, optimizer = self.stepper.step(
+            trained, point.optimizer, value, gradient, lambda at: on_batch(at)[0]
+        )
+        if step is not None:
+            trained = self._parted(objective.next_state(point.params, batch))[1](trained)
+        return Point(trained, optimizer, loss_sum)
+
+    def _key(self, step: Scalar) -> jax.Array:
+        """A pure function of the seed and the step, as the order of rows is. The start's is 0."""
+        return jax.random.wrap_key_data(jnp.stack([step.astype(jnp.uint32) + 1, self.inputs.seed]))
+
+    def _parted(self, params: Params) -> tuple[Params, Callable[[Params], Params]]:
+        return parted(self.spec.model.value, params)
 
     def _measure(self, params: Params, point: Point, clock: Clock) -> tuple[Scalar, Params | None]:
         """The training cost, and its gradient if the next step needs that."""

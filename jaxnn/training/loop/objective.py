@@ -1,6 +1,8 @@
 """What one member minimises, and how it is measured. All of it runs while tracing."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -10,14 +12,15 @@ from jaxnn.costs import Cost, row_by_row, takes_whole_batches, targets_like, wei
 from jaxnn.data import Data
 from jaxnn.hashing import key_of
 from jaxnn.models import Model, Params, outputs_of
-from jaxnn.models.sizes import count_units
+from jaxnn.models.state import in_training, next_state, parted, penalised
 from jaxnn.ownership import overrides
+from jaxnn.runtime.trees import Tree
 from jaxnn.shapes import Batch, Count, Scalar
 from jaxnn.training.loop.clock import quotient
 from jaxnn.training.loop.order import permute
 from jaxnn.training.loop.spec import Inputs, Spec
 
-_MOST_ACTIVATIONS = 1 << 24  # Beyond this, a whole table's cost is summed in pieces.
+MOST_ACTIVATIONS = 1 << 24  # Beyond this, a whole table's cost is summed in pieces.
 _SAMPLE_ROWS = 2048
 
 
@@ -27,6 +30,7 @@ class Objective:
 
     spec: Spec
     inputs: Inputs
+    key: jax.Array | None = None  # With one, the model is in its training mode.
 
     def __call__(self, params: Params) -> Scalar:
         """The cost on all training rows."""
@@ -57,11 +61,23 @@ class Objective:
 
     def penalty(self, params: Params) -> Scalar:
         cost, units, total_weight = self._cost, self.inputs.units, self.inputs.total_weight
+        model = self.spec.model.value
         if overrides(cost, "penalty"):  # Any scaling then leaves the rows raw.
-            return units.of_loss(cost.penalty(self._handed(params)[0], total_weight))
+            own = penalised(model, self._handed(params)[0])
+            return units.of_loss(cost.penalty(own, total_weight))
         if not self.spec.has_l2:
             return jnp.zeros((), self.spec.dtype)
-        return units.penalty(cost, self.spec.model.value, params, total_weight)
+        return units.penalty(cost, model, penalised(model, params), total_weight)
+
+    def gradient(self, params: Params) -> Params:
+        """Of the cost on all training rows, without the state."""
+        trained, with_state = parted(self.spec.model.value, params)
+        return jax.grad(lambda own: self(with_state(own)))(trained)
+
+    def next_state(self, params: Params, batch: Data) -> Params:
+        """XLA shares this pass through the model with that of the cost."""
+        units = self.inputs.units
+        return next_state(self._model, params, units.scaled(units.bounded(batch).x), batch.h)
 
     def validation_loss(self, params: Params) -> Scalar:
         """The cost on all held-out rows, without the penalty; NaN if there are none."""
@@ -116,16 +132,19 @@ class Objective:
 
     @property
     def as_given(self) -> "Objective":
-        return Objective(
-            self.spec, self.inputs._replace(units=self.inputs.as_given or self.inputs.units)
-        )
+        units = self.inputs.as_given or self.inputs.units
+        return replace(self, inputs=self.inputs._replace(units=units))
 
     @property
     def _cost(self) -> Cost:
         return self.inputs.cost.value()
 
+    @property
+    def _model(self) -> Model:
+        return in_training(self.spec.model.value, self.key)
+
     def _handed(self, params: Params) -> tuple[Params, Model]:
-        return self.inputs.units.handed(self.spec.model.value, params)
+        return self.inputs.units.handed(self._model, params)
 
     def _loss_sum(self, params: Params, batch: Data, n_real: Scalar) -> Scalar:
         if not self.spec.by_row:
@@ -155,10 +174,10 @@ class Objective:
     def _mean_loss(self, params: Params, data: Data) -> Scalar:
         if not self.spec.by_row:
             return self.inputs.units.of_loss(self._cost.mean_loss(*self._handed(params), data))
-        n_rows, units = len(data.x), count_units(params)
-        if n_rows * units <= max(_MOST_ACTIVATIONS, data.x.size):
+        n_rows, units = len(data.x), self.spec.activations
+        if n_rows * units <= max(MOST_ACTIVATIONS, data.x.size):
             return weighted_mean(self._row_losses(params, data), data.weight)
-        size = max(_MOST_ACTIVATIONS // 16 // units, 1)
+        size = piece_size(units)
 
         @jax.checkpoint
         def piece(start: jax.Array) -> jax.Array:
@@ -170,16 +189,22 @@ class Objective:
         return total / (n_rows if data.weight is None else data.weight.sum())
 
     def _unpadded_loss(self, params: Params, batch: Data, n_real: Scalar, short: int) -> Scalar:
-        """The mean loss of a batch that is either full, or has `short` rows and then padding."""
         if not self.spec.weighted:
             batch = replace(batch, weight=None)
-        if short in (0, len(batch.x)):
-            return self._mean_loss(params, batch)
-        return jax.lax.cond(
-            n_real == short,
-            lambda: self._mean_loss(params, jax.tree.map(lambda field: field[:short], batch)),
-            lambda: self._mean_loss(params, batch),
-        )
+        return unpadded(partial(self._mean_loss, params), batch, n_real, short)
+
+
+def piece_size(activations: int) -> int:
+    """The rows to take at once from a table that has too many."""
+    return max(MOST_ACTIVATIONS // 16 // activations, 1)
+
+
+def unpadded(use: Callable[[Data], Tree], batch: Data, n_real: Scalar, short: int) -> Tree:
+    """`use` of the real rows of a batch that is either full, or has `short` and then padding."""
+    if short in (0, len(batch.x)):
+        return use(batch)
+    first_rows = jax.tree.map(lambda field: field[:short], batch)
+    return jax.lax.cond(n_real == short, lambda: use(first_rows), lambda: use(batch))
 
 
 def batch_of(data: Data, rows: jax.Array) -> Data:
@@ -193,4 +218,4 @@ def masked(data: Data, n_real: Count | None) -> Data:
         return data
     is_real = jnp.arange(len(data.x), dtype=jnp.int32) < n_real
     weight = jnp.where(is_real, 1 if data.weight is None else data.weight, 0)
-    return Data(data.x, data.y, data.h, weight.astype(data.x.dtype))
+    return Data(data.x, data.y, data.h, weight.astype(data.y.dtype))

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from jaxnn.models import Params
-from jaxnn.models.sizes import param_shapes
+from jaxnn.models.sizes import param_shapes, type_in
 from jaxnn.runtime.devices import default_device
 from jaxnn.runtime.memory import aligned_empty
 from jaxnn.runtime.programs import Program, Source, program
@@ -19,7 +19,7 @@ from jaxnn.training.loop.advance import advance
 from jaxnn.training.loop.clock import Clock
 from jaxnn.training.loop.members import Members
 from jaxnn.training.loop.spec import Inputs, Spec
-from jaxnn.training.loop.state import Named, State
+from jaxnn.training.loop.state import PARAMS, Named, State
 
 
 class Begin(IntEnum):
@@ -57,8 +57,8 @@ def _source(spec: Spec, structure: Any, leaves: list[Array]) -> Source:
 
     width = (spec.width,) if spec.width > 1 else ()
     params = jax.tree.map(
-        lambda leaf: jax.ShapeDtypeStruct((*width, *leaf.shape), spec.dtype),
-        param_shapes(spec.model.value, spec.n_inputs, spec.n_outputs),
+        lambda leaf: jax.ShapeDtypeStruct((*width, *leaf.shape), type_in(spec.dtype, leaf)),
+        param_shapes(spec.model.value, spec.signature),
     )
     like, count = jax.eval_shape(start, leaves, params, np.False_), np.int32(0)
     return stretch, (leaves, named(like), Clock(*[count] * len(Clock._fields)), count)
@@ -73,7 +73,7 @@ def blank_state(compiled: Program, params: Params | None) -> Named:
         else aligned_empty(like.shape, like.dtype)
         for name, like in wanted.items()
     }
-    given = named(params, "point.params").items()
+    given = named(params, PARAMS).items()
     return state | {name: np.asarray(leaf, wanted[name].dtype) for name, leaf in given}
 
 

@@ -1,17 +1,16 @@
 """What the loop takes. A new `Spec` compiles; `Inputs` are traced, and so change for free."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 from jaxnn.data import Data
 from jaxnn.models import Params
+from jaxnn.models.sizes import Signature
 from jaxnn.runtime.meaning import Keyed
 from jaxnn.shapes import Array, Count, Number
 from jaxnn.training.loop.clock import Clock
 from jaxnn.training.loop.order import Cycle
+from jaxnn.training.loop.state import Named
 from jaxnn.training.recipe.setting import Setting
 from jaxnn.training.scaling.units import Units
 
@@ -23,8 +22,8 @@ class Spec:
     model: Keyed  # Without a key if the user wrote any of it.
     meaning: str  # What all code of the user's computes; empty if there is none.
     dtype: str
-    n_inputs: int  # As the parameters see them, after any whitening and padding.
-    n_outputs: int
+    signature: Signature  # As the parameters see the inputs, after any whitening and padding.
+    activations: int  # Roughly, for one row.
     n_rows: int  # As stored, with any padding.
     n_held: int
     batch_size: int
@@ -41,6 +40,8 @@ class Spec:
     has_l2: bool  # False only where the books would otherwise cost a pass over the weights.
     weighted: bool
     by_row: bool  # The cost is a mean over rows, so rows can be weighted and padded.
+    training_mode: bool  # Steps use another model than checks do, and may move its state.
+    mixes_rows: bool  # That model may look across its batch, which must then hold no padding.
     width: int = 1  # Members. With one there is no member axis, and no `vmap`.
     axes: tuple[int | None, ...] = ()  # Per leaf of `Inputs`: its member axis, or None if shared.
     on_cpu: bool = True
@@ -76,9 +77,5 @@ class Block(NamedTuple):
     spec: Spec
     inputs: Inputs
     clock: Clock
-    init: Params | None
-
-    def with_seeds(self, seeds: Sequence[int]) -> "Block":
-        """One for each member. If the members share a seed, the first counts."""
-        seed = np.array(seeds if self.inputs.seed.ndim else seeds[0], np.uint32)
-        return self._replace(inputs=self.inputs._replace(seed=seed))
+    init: Params | None = None
+    carried: Named | None = None  # What a resumed block takes over of an earlier state.

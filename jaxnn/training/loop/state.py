@@ -11,6 +11,7 @@ from jaxnn.shapes import Array, PerMember, Scalar
 
 Named: TypeAlias = dict[str, Array]
 """A `State` outside the program, where only the optimizer would know its own structure."""
+PARAMS, OPTIMIZER = "point.params", "point.optimizer"  # How the names of those leaves begin.
 
 
 class Point(NamedTuple):

@@ -34,17 +34,24 @@ def standard_scaling(
     return Scaling(shift, reciprocal(spread), y_shift, y_scale, bounds=bounds)
 
 
+def targets_alone(n_inputs: int, y_shift: PerColumn, y_spread: PerColumn) -> Scaling:
+    """For integers that the model takes as they are."""
+    y_scale = np.where(y_spread > 0, y_spread, 1.0)
+    return Scaling(np.zeros(n_inputs), np.ones(n_inputs), y_shift, y_scale, scales_inputs=False)
+
+
 def widened(scaling: Scaling, model: Model, cost: CostLike, train: Data) -> Scaling:
     """A network's scaling for further rows: as it was, but for columns that fall far outside it.
 
     The first rows of a stream may hardly vary in a column that later ones do.
     """
     share, _ = shares(train)
-    x, bounds, _ = _without_outliers(model, cost, train.x, share)
-    spread = real_spreads(x, scaling.x_shift, share)
-    outgrown = (spread * scaling.x_map > _FAR_OUT) | (scaling.x_map == 0)
-    x_map = np.where(outgrown, reciprocal(spread), scaling.x_map)
-    scaling = replace(scaling, x_map=x_map, bounds=bounds)
+    if scaling.scales_inputs:
+        x, bounds, _ = _without_outliers(model, cost, train.x, share)
+        spread = real_spreads(x, scaling.x_shift, share)
+        outgrown = (spread * scaling.x_map > _FAR_OUT) | (scaling.x_map == 0)
+        x_map = np.where(outgrown, reciprocal(spread), scaling.x_map)
+        scaling = replace(scaling, x_map=x_map, bounds=bounds)
     if not scaling.scales_targets:
         return scaling
     spread = column_spreads(train.y, scaling.y_shift, share)

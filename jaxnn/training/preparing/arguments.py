@@ -1,32 +1,43 @@
-"""What `fit` requires of a model, its rows and its starting parameters."""
+"""What `fit` requires of a model and its rows."""
 
+from dataclasses import replace
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxnn import require
-from jaxnn.costs import Cost, CostLike, as_cost
-from jaxnn.data import Data, as_arrays, is_number_list, matched
-from jaxnn.models import Linear, Model, Params, outputs_of, weights_of
+from jaxnn.costs import Cost, CostLike, as_cost, takes_spare_outputs
+from jaxnn.data import Data, as_arrays, holds_exactly, matched
+from jaxnn.models import Linear, Model, Params, weights_of
+from jaxnn.models.adapters.base import library_of
 from jaxnn.models.protocol import require_matching_h
-from jaxnn.models.sizes import count_params, param_shapes
+from jaxnn.models.sizes import count_params
+from jaxnn.models.state import penalised
 from jaxnn.ownership import overrides
-from jaxnn.runtime.precision import precision
+from jaxnn.shapes import Matrix
 from jaxnn.targets import require_one_per_output
+from jaxnn.training.problem import Problem
 
 MAX_PARAMETERS = 200_000_000
 
 
+_ADAPTERS = {
+    "flax": "jaxnn.from_flax(module, output=...), which takes linen modules",
+    "equinox": "jaxnn.from_equinox(lambda key: module, output=...)",
+}
+
+
 def require_model(model: object) -> None:
+    if library := library_of(model):
+        raise ValueError(f"model comes from {library}, so pass it through {_ADAPTERS[library]}")
     if isinstance(model, type) or not (hasattr(model, "init") and hasattr(model, "apply")):
         raise ValueError(
             f"model must be a value with init and apply, such as jaxnn.MLP(), got {model!r}"
         )
 
 
-def require_fit_to_train(model: Model, cost: CostLike, n_inputs: int, n_outputs: int) -> None:
-    shapes, l2 = param_shapes(model, n_inputs, n_outputs), as_cost(cost).l2
+def require_fit_to_train(model: Model, cost: CostLike, n_inputs: int, shapes: Params) -> None:
+    l2 = as_cost(cost).l2
     if (size := count_params(shapes)) > MAX_PARAMETERS:
         raise ValueError(f"model has {size:,} parameters; the limit is {MAX_PARAMETERS:,}")
     for each in np.ravel(l2).tolist():  # A subclass may skip `Cost`'s own test.
@@ -36,46 +47,37 @@ def require_fit_to_train(model: Model, cost: CostLike, n_inputs: int, n_outputs:
             f"l2 must be one number or, for a regression, one for each of the {n_inputs} inputs, "
             f"got {len(l2)} for {type(model).__name__}"
         )
-    if l2 and not weights_of(shapes) and not overrides(cost, "penalty"):
+    if l2 and not weights_of(penalised(model, shapes)) and not overrides(cost, "penalty"):
         raise ValueError(f"l2 acts on parameters with two or more axes, and {model!r} has none")
 
 
-def as_rows(model: Model, data: Data, columns: Any, n_inputs: int | None, name: str = "") -> Data:
+def as_rows(model: Model, data: Data, columns: Any, name: str = "") -> Data:
+    """Arrays, with their columns in order. The training rows' x is not yet known to be finite."""
     rows = as_arrays(matched(data, *columns, name=name), name, finite_x=bool(name))
     require_matching_h(model, rows.h)
-    if n_inputs is not None and rows.x.shape[1] != n_inputs:
-        raise ValueError(f"{name} x must have {n_inputs} columns, got {rows.x.shape[1]}".strip())
     return rows
 
 
-def as_init(model: Model, init: Params, rows: Data) -> tuple[Params, int]:
-    """`init` in the model's own structure, and the number of outputs that it has."""
-    try:
-        leaves = [np.asarray(leaf, np.float64) for leaf in jax.tree.leaves(init, is_number_list)]
-        structure = jax.tree.structure(param_shapes(model, rows.x.shape[1], rows.y.shape[1]))
-        params = jax.tree.unflatten(structure, leaves)
-        h = None if rows.h is None else np.zeros(1)
-        with precision("float32"):
-            outputs = jax.eval_shape(
-                lambda p: outputs_of(model, p, np.zeros_like(rows.x[:1]), h), params
-            )
-    except (TypeError, ValueError, IndexError) as error:
+def as_further_rows(problem: Problem, data: Data, name: str) -> Data:
+    """Other rows than the training ones, held to what is required of those."""
+    model = problem.model
+    rows = as_rows(model, data, (problem.columns, problem.target_columns), name)
+    rows = replace(rows, x=problem.as_table(rows.x, f"{name} x"))
+    require_targets(model, problem.cost, rows, problem.n_outputs, f"{name} y")
+    require_integers(problem, rows.x, f"{name} x")
+    return rows
+
+
+def require_integers(problem: Problem, x: Matrix, name: str) -> None:
+    if problem.integers and not holds_exactly(problem.integers, x):
+        advice = "; wider ones need a recipe in float64" if problem.integers[-2:] == "32" else ""
         raise ValueError(
-            f"init must be parameters of {model!r} for {rows.x.shape[1]} inputs, as model.init "
-            f"and fit.params give them (jaxnn.resume continues a Fit): {error}"
-        ) from None
-    n_outputs = outputs.shape[1]
-    wanted = [
-        leaf.shape for leaf in jax.tree.leaves(param_shapes(model, rows.x.shape[1], n_outputs))
-    ]
-    if (given := [leaf.shape for leaf in leaves]) != wanted:
-        raise ValueError(f"init must have the shapes {wanted}, got {given}")
-    if not all(np.isfinite(leaf).all() for leaf in leaves):
-        raise ValueError("init must be finite, got NaN or infinity")
-    return params, n_outputs
+            f"{name} must hold whole numbers that fit {problem.integers}, as the model gets "
+            f"integers, got values from {x.min()} to {x.max()}{advice}"
+        )
 
 
 def require_targets(model: Model, cost: CostLike, data: Data, n_outputs: int, name: str) -> None:
-    require_one_per_output(model, data.y, n_outputs, name)
+    require_one_per_output(model, data.y, n_outputs, name, takes_spare_outputs(as_cost(cost)))
     if isinstance(cost, Cost):
         cost.require_suitable(model, data, n_outputs, name)

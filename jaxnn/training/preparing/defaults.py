@@ -2,13 +2,12 @@
 
 from dataclasses import replace
 
-from jaxnn.costs import CostLike
-from jaxnn.data import Data, as_arrays
+from jaxnn.data import Data, as_arrays, flattened
 from jaxnn.models import Linear, Model
 from jaxnn.training.networks.defaults import network_recipe
-from jaxnn.training.networks.standardising import standard_scaling
+from jaxnn.training.networks.standardising import standard_scaling, targets_alone
 from jaxnn.training.preparing import format_1
-from jaxnn.training.problem import EDITION
+from jaxnn.training.problem import EDITION, Problem
 from jaxnn.training.recipe.recipe import Recipe
 from jaxnn.training.regression.defaults import regression_recipe, whitened_scaling
 from jaxnn.training.scaling.limits import target_scaling
@@ -17,7 +16,8 @@ from jaxnn.training.scaling.scaling import Scaling
 
 def default_recipe(model: Model, data: Data) -> Recipe:
     """The recipe that `fit` uses when it is given none, as a value to inspect or alter."""
-    return recipe_for(model, as_arrays(data))
+    rows = as_arrays(data)
+    return recipe_for(model, replace(rows, x=flattened(rows.x)))
 
 
 def recipe_for(model: Model, data: Data, edition: int = EDITION) -> Recipe:
@@ -28,11 +28,12 @@ def recipe_for(model: Model, data: Data, edition: int = EDITION) -> Recipe:
     return format_1.old_recipe(model, data) if edition == 1 else network_recipe(model, data)
 
 
-def scaling_for(
-    model: Model, cost: CostLike, recipe: Recipe, train: Data, n_outputs: int, edition: int
-) -> Scaling:
-    targets = target_scaling(model, cost, recipe.scale, train, n_outputs)
+def scaling_for(problem: Problem, train: Data) -> Scaling:
+    model, cost = problem.model, problem.cost
+    targets = target_scaling(model, cost, problem.recipe.scale, train, problem.n_outputs)
     if isinstance(model, Linear):
         return whitened_scaling(model, cost, train, *targets)
+    if problem.integers:
+        return targets_alone(problem.n_inputs, *targets)
     scaling = standard_scaling(model, cost, train, *targets)
-    return format_1.old_scaling(scaling, train) if edition == 1 else scaling
+    return format_1.old_scaling(scaling, train) if problem.edition == 1 else scaling

@@ -1,5 +1,6 @@
 """Settles which rows train and which are held out."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,23 @@ from jaxnn.models import Model
 from jaxnn.targets import classes_of
 from jaxnn.training.loop.order import stride_of
 from jaxnn.training.preparing import format_1
-from jaxnn.training.problem import Rows
+from jaxnn.training.problem import Problem, Rows
 from jaxnn.training.recipe.recipe import Recipe
 from jaxnn.training.recipe.validation import split_rows
 
 
-def hold_out(
+def hold_out(problem: Problem, rows: Data, own_held: Data | None) -> Rows:
+    split = _split(
+        problem.model, problem.recipe, rows, own_held, problem.n_outputs, problem.edition
+    )
+    if not problem.mixes_rows or rows.weight is None or rows.weight.all():
+        return split
+    # A row of weight 0 would reach the statistics of its batch.
+    places = np.arange(len(rows.x)) if split.train_at is None else split.train_at
+    return replace(split, train_at=places[rows.weight[places] > 0])
+
+
+def _split(
     model: Model,
     recipe: Recipe,
     rows: Data,

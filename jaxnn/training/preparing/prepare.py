@@ -4,12 +4,11 @@ import numpy as np
 
 from jaxnn import require
 from jaxnn.costs import CostLike, default_cost
-from jaxnn.data import Data, names_in
-from jaxnn.models import Linear, Model, Params, has_own_equation
-from jaxnn.targets import count_outputs
+from jaxnn.data import Data, flattened, names_in
+from jaxnn.models import Model, Params, has_own_equation
 from jaxnn.training.loop.clock import MAX_STEPS
 from jaxnn.training.networks.standardising import widened
-from jaxnn.training.preparing import arguments, format_1
+from jaxnn.training.preparing import arguments, format_1, sizing
 from jaxnn.training.preparing.defaults import recipe_for, scaling_for
 from jaxnn.training.preparing.fingerprint import fingerprint
 from jaxnn.training.preparing.holding_out import hold_out
@@ -26,7 +25,7 @@ def prepare(
     data: Data,
     cost: CostLike | None = None,
     recipe: Recipe | None = None,
-    init: Params | None = None,
+    init: Params | sizing.Starts | None = None,
     *,
     earlier: Problem | None = None,
     edition: int = EDITION,
@@ -41,59 +40,117 @@ def prepare(
     """
     arguments.require_model(model)
     require.instance("data", data, Data)
-    columns = (earlier.columns, earlier.target_columns) if earlier else names_in(data)
-    flat = earlier.flat if earlier else np.ndim(data.y) == 1
-    data = arguments.as_rows(model, data, columns, earlier.n_inputs if earlier else None)
-    n_inputs, checksum = data.x.shape[1], fingerprint(data)
     cost = default_cost(model) if cost is None else cost
+    # Each of these steps settles more of the problem, which nobody else holds yet.
+    problem, data = _sized(model, data, cost, recipe, init, earlier, edition)
+    train = _settle_rows(problem, data, earlier)
+    _settle_units(problem, train, earlier)
+    _settle_steps(problem, earlier, pads=most_rows is None)
+    require.settle(problem, spec=spec_of(problem, train, most_rows))
+    if problem.is_stock:
+        return problem
+    return with_meaning(problem, {} if meanings is None else meanings)
+
+
+def _sized(
+    model: Model,
+    given: Data,
+    cost: CostLike,
+    recipe: Recipe | None,
+    init: Params | sizing.Starts | None,
+    earlier: Problem | None,
+    edition: int,
+) -> tuple[Problem, Data]:
+    """The problem as far as shapes settle it, and its rows as a table."""
+    columns = (earlier.columns, earlier.target_columns) if earlier else names_in(given)
+    data = arguments.as_rows(model, given, columns)
+    row_shape = earlier.row_shape if earlier else sizing.row_shape_of(model, given.x, data.x)
+    x = earlier.as_table(data.x, "x") if earlier else flattened(data.x)
+    data = Data(x, data.y, data.h, data.weight)
+    checksum = fingerprint(data)
     recipe = recipe_for(model, data, edition) if recipe is None else recipe
     require.instance("recipe", recipe, Recipe)
-    if init is not None:
-        init, n_outputs = arguments.as_init(model, init, data)
+
+    if earlier:
+        signature = earlier.signature(earlier.n_inputs)
     else:
-        n_outputs = earlier.n_outputs if earlier else count_outputs(model, data.y)
-    arguments.require_fit_to_train(model, cost, n_inputs, n_outputs)
+        signature = sizing.signature_for(model, data, row_shape, recipe)
+    if init is not None:
+        init, signature = sizing.as_init(model, cost, init, data, signature)
+    elif not earlier:
+        signature = sizing.with_outputs(model, cost, data, signature)
+    shapes, n_outputs, activations = sizing.measured(model, cost, signature, len(x))
+    arguments.require_fit_to_train(model, cost, x.shape[1], shapes)
     arguments.require_targets(model, cost, data, n_outputs, "y")
+    problem = Problem(
+        model,
+        cost,
+        recipe,
+        n_inputs=x.shape[1],
+        n_outputs=n_outputs,
+        flat=earlier.flat if earlier else np.ndim(given.y) == 1,
+        columns=columns[0],
+        target_columns=columns[1],
+        fingerprint=checksum,
+        edition=edition,
+        row_shape=row_shape,
+        integers=signature.integers,
+        n_asked=None if signature.n_outputs == n_outputs else signature.n_outputs,
+        activations=activations,
+        init=init,
+    )
+    if not problem.is_regression:  # Only whitening changes them, so this saves a trace.
+        require.settle(problem, shapes=shapes)
+    return problem, data
 
-    own_held = None
+
+def _settle_rows(problem: Problem, data: Data, earlier: Problem | None) -> Data:
+    """Which rows train, and which are held out. It gives the former."""
+    recipe, own_held = problem.recipe, None
     if recipe.holdout and isinstance(recipe.holdout.rows, Data):
-        own_held = arguments.as_rows(model, recipe.holdout.rows, columns, n_inputs, "validation")
-        arguments.require_targets(model, cost, own_held, n_outputs, "validation y")
-    checksum = fingerprint(own_held, start=checksum)
+        own_held = arguments.as_further_rows(problem, recipe.holdout.rows, "validation")
+        require.settle(problem, fingerprint=fingerprint(own_held, start=problem.fingerprint))
     if earlier and earlier.edition == 1 and format_1.has_same_rows(earlier, recipe, data, own_held):
-        edition, checksum = 1, earlier.fingerprint
-    rows = hold_out(model, recipe, data, own_held, n_outputs, edition)
-    train, is_regression = rows.train, isinstance(model, Linear)
+        require.settle(problem, edition=1, fingerprint=earlier.fingerprint)
+    rows = hold_out(problem, data, own_held)
+    train = rows.train
+    n_rows = len(train.x) if train.weight is None else int(np.count_nonzero(train.weight))
+    require.settle(problem, rows=rows, n_rows=n_rows)
+    return train
 
-    scaling = earlier.scaling if earlier else None
-    if earlier and scaling and earlier.fingerprint != checksum and not is_regression:
+
+def _settle_units(problem: Problem, train: Data, earlier: Problem | None) -> None:
+    """The scaling, and the types."""
+    model, cost, init = problem.model, problem.cost, problem.init
+    scaling, is_regression = earlier.scaling if earlier else None, problem.is_regression
+    if earlier and scaling and earlier.fingerprint != problem.fingerprint and not is_regression:
         scaling = widened(scaling, model, cost, train)
-    if recipe.scale and scaling is None:
-        scaling = scaling_for(model, cost, recipe, train, n_outputs, edition)
+    if problem.recipe.scale and scaling is None:
+        scaling = scaling_for(problem, train)
         if init is not None and absorbs_scaling(model):
             init = scaling.from_user(model, init)
 
     # Raw rows may hold a small spread on a large shift, which float32 would lose.
     is_raw = leaves_rows_raw(model, cost, scaling)
-    dtype = recipe.dtype or ("float64" if is_regression or is_raw else "float32")
+    dtype = problem.recipe.dtype or ("float64" if is_regression or is_raw else "float32")
     dtype = earlier.dtype if earlier else dtype
     folded = is_regression and dtype == "float64"
     folded |= is_raw and absorbs_scaling(model) and has_own_equation(model)
+    require.settle(problem, scaling=scaling, init=init, dtype=dtype, folded=folded)
+    if problem.integers:
+        if dtype == "float32":
+            require.settle(problem, integers=problem.integers.replace("64", "32"))
+        arguments.require_integers(problem, problem.rows.data.x, "x")
+        if held := problem.rows.held_from:
+            arguments.require_integers(problem, held.x, "validation x")
 
-    per_epoch, interval, total = _steps(recipe, len(train.x), earlier)
-    shape, timing = (n_inputs, n_outputs, flat, *columns), (per_epoch, interval)
-    problem = Problem(
-        model, cost, recipe, scaling, dtype, *shape, checksum, *timing, edition, folded
-    )
-    # The rest is worked out from the problem itself, which nobody else holds yet.
-    require.settle(problem, rows=rows, init=init)
-    most = steps_before_host(problem) if edition > 1 else None
-    width = small_width(problem, earlier, pads=most_rows is None)
+
+def _settle_steps(problem: Problem, earlier: Problem | None, pads: bool) -> None:
+    per_epoch, interval, total = _steps(problem.recipe, problem.rows.n_train, earlier)
+    require.settle(problem, steps_per_epoch=per_epoch, interval=interval)
+    most = steps_before_host(problem) if problem.edition > 1 else None
+    width = small_width(problem, earlier, pads)
     require.settle(problem, total_steps=min(total, most or total), small_width=width)
-    require.settle(problem, spec=spec_of(problem, train, most_rows))
-    if problem.is_stock:
-        return problem
-    return with_meaning(problem, {} if meanings is None else meanings)
 
 
 def _steps(recipe: Recipe, n_rows: int, earlier: Problem | None) -> tuple[int, int, int]:

@@ -13,11 +13,13 @@ import optax
 from jaxnn.costs import as_cost, takes_whole_batches
 from jaxnn.data import Data
 from jaxnn.models import Params, is_built_in
-from jaxnn.models.sizes import param_shapes
+from jaxnn.models.sizes import initial, param_shapes, type_in
+from jaxnn.models.state import has_training_mode, parted
 from jaxnn.ownership import is_stock
 from jaxnn.runtime.meaning import Keyed, meaning_of
 from jaxnn.runtime.precision import precision
 from jaxnn.shapes import Matrix
+from jaxnn.training.assembling.block import type_of
 from jaxnn.training.assembling.cost_probes import splits_into_rows
 from jaxnn.training.assembling.inputs import inputs_of
 from jaxnn.training.loop.clock import Clock
@@ -37,11 +39,11 @@ def with_meaning(problem: Problem, known: Meanings) -> Problem:
     """For a problem that holds code of the user's."""
     recipe = problem.recipe
     inputs = jax.tree.map(
-        lambda leaf: jax.ShapeDtypeStruct(np.shape(leaf), problem.dtype),
+        lambda leaf: jax.ShapeDtypeStruct(np.shape(leaf), type_of(leaf, problem.dtype)),
         inputs_of(problem, _shape_alone)._replace(cycle=None),
-    )._replace(seed=jax.ShapeDtypeStruct((), np.uint32))
+    )
     leaves, structure = jax.tree.flatten(inputs)
-    code = map(id, (problem.cost, recipe.optimizer, *recipe.rules))
+    code = map(id, (problem.model, problem.cost, recipe.optimizer, *recipe.rules))
     if (key := (problem.spec, structure, *leaves, *code)) not in known:
         with precision(problem.dtype):
             known[key] = _meanings(problem, inputs)
@@ -57,10 +59,9 @@ def spec_of(problem: Problem, train: Data, most_rows: int | None) -> Spec:
     weighted = train.weight is not None or (held is not None and held.weight is not None)
     by_row = not takes_whole_batches(cost)
     if weighted and not by_row:
-        shapes = param_shapes(model, problem.n_inputs, problem.n_outputs)
-        by_row = splits_into_rows(model, cost, train, shapes)
+        by_row = splits_into_rows(problem, train)
     ranks_by_cost = recipe.keeps_best and not holdout
-    exact = stepwise or ranks_by_cost or any(rule.exact for rule in recipe.rules)
+    exact = problem.checks_each_step or ranks_by_cost or any(rule.exact for rule in recipe.rules)
     n_rows, n_held = len(train.x), problem.rows.n_held
     if stored := stored_rows(problem, n_rows, exact or bool(recipe.goals), most_rows):
         n_rows = stored
@@ -70,8 +71,8 @@ def spec_of(problem: Problem, train: Data, most_rows: int | None) -> Spec:
         model=Keyed(model, model if is_built_in(model) else None),
         meaning="",
         dtype=problem.dtype,
-        n_inputs=problem.small_width or problem.n_scaled_inputs,
-        n_outputs=problem.n_outputs,
+        signature=problem.signature(problem.small_width or problem.n_scaled_inputs),
+        activations=problem.activations,
         n_rows=n_rows,
         n_held=n_held,
         padded=bool(stored),
@@ -88,29 +89,40 @@ def spec_of(problem: Problem, train: Data, most_rows: int | None) -> Spec:
         has_l2=recipe.conventions != "sklearn" or bool(cost.l2),
         weighted=weighted,
         by_row=by_row,
+        training_mode=has_training_mode(model),
+        mixes_rows=problem.mixes_rows,
     )
 
 
 def _meanings(problem: Problem, inputs: Inputs) -> tuple[str, str]:
     """Of the model with the cost, which a resumed fit compares, and of the optimizer and rules."""
-    spec, recipe = problem.spec, problem.recipe
-    params = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, spec.dtype), problem.shapes)
+    model, spec, recipe = problem.model, problem.spec, problem.recipe
+    shapes = problem.shapes if problem.small_width is None else param_shapes(model, spec.signature)
+    params = jax.tree.map(
+        lambda leaf: jax.ShapeDtypeStruct(leaf.shape, type_in(spec.dtype, leaf)), shapes
+    )
 
     def costs(inputs: Inputs, params: Params) -> object:
         """Each use that the loop makes of the model and the cost, at the shapes it has there."""
-        objective = Objective(spec, inputs)
+        objective, key = Objective(spec, inputs), jax.random.key(0)
+        training = replace(objective, key=key if spec.training_mode else None)
         batch = batch_of(inputs.train, jnp.zeros(spec.batch_size, jnp.int32))
+        trained, with_state = parted(model, params)
+
+        def on_batch(own: Params) -> object:
+            return training.on_batch(with_state(own), batch, jnp.ones((), spec.dtype))
+
         return (
-            problem.model.init(jax.random.key(0), spec.n_inputs, spec.n_outputs),
-            jax.value_and_grad(objective.on_batch, has_aux=True)(
-                params, batch, jnp.ones((), spec.dtype)
-            ),
+            initial(model, key, spec.signature, spec.dtype),
+            jax.value_and_grad(on_batch, has_aux=True)(trained),
+            training.next_state(params, batch) if spec.training_mode else None,
             objective(params),
             objective.validation_loss(params),
         )
 
     def step(inputs: Inputs, params: Params) -> object:
         stepper, cost = Member(spec, inputs).stepper, partial(optax.tree.norm, squared=True)
+        params = parted(model, params)[0]
         params, state = stepper.step(params, stepper.init(params), cost(params), params, cost)
         return params, state, stepper.for_use(params, state)
 
@@ -129,7 +141,7 @@ def _meanings(problem: Problem, inputs: Inputs) -> tuple[str, str]:
 
 
 def _shape_alone(
-    store: Callable[..., Matrix], x: Matrix, shape: tuple[int, int], *how: object
+    store: Callable[..., Matrix], x: Matrix, shape: tuple[int, ...], dtype: np.dtype, *how: object
 ) -> Matrix:
     """What `store` would make of `x`, as a shape without the memory."""
-    return np.broadcast_to(0.0, shape)
+    return np.broadcast_to(np.zeros((), dtype), shape)

@@ -7,10 +7,12 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxnn.data import as_per_row, as_table, in_column_order, require_finite
+from jaxnn import data
+from jaxnn.data import as_per_row, holds_exactly, in_column_order, require_finite
 from jaxnn.models import Layer, Params, is_built_in, output_kind, outputs_of
 from jaxnn.models.layers import squash
 from jaxnn.models.protocol import require_matching_h
+from jaxnn.models.sizes import type_in
 from jaxnn.runtime.meaning import meaning_of
 from jaxnn.runtime.memory import aligned_empty, for_each_chunk
 from jaxnn.runtime.precision import precision
@@ -18,7 +20,7 @@ from jaxnn.runtime.programs import Program, program
 from jaxnn.shapes import Array, Batch
 from jaxnn.training.problem import Problem
 
-_MOST_ROWS = 16_384  # Per piece, which bounds the memory of its activations.
+_MOST_ROWS, _MOST_ACTIVATIONS = 16_384, 1 << 25  # Per piece.
 
 
 def as_inputs(
@@ -26,10 +28,7 @@ def as_inputs(
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """All but the test for NaN, which is made as the rows are read."""
     require_matching_h(problem.model, h)
-    table = as_table("x", in_column_order(x, problem.columns), finite=False)
-    if table.shape[1] != problem.n_inputs:
-        hint = "; pass one row as [row]" if table.shape == (problem.n_inputs, 1) else ""
-        raise ValueError(f"x must have {problem.n_inputs} columns, got shape {np.shape(x)}{hint}")
+    table = problem.as_table(data.as_inputs("x", in_column_order(x, problem.columns)), "x")
     return table, as_per_row("h", h, len(table))
 
 
@@ -61,21 +60,25 @@ def predict(
     scaling, dtype = (None, "float64") if problem.folded else (problem.scaling, problem.dtype)
     # Powers of 4, so that any number of row counts costs at most eight compilations.
     size = 4 ** ((max(len(x) - 1, 0).bit_length() + 1) // 2)
-    size = min(size, max(_MOST_ROWS // (members or 1), 16))
+    most = min(_MOST_ROWS, _MOST_ACTIVATIONS // problem.activations) // (members or 1)
+    size = min(size, max(most, 16))
+    # A model that has learned from integers may take fractions too, or else says why not.
+    x_type = problem.integers if problem.integers and holds_exactly(problem.integers, x) else dtype
+    piece_like = jax.ShapeDtypeStruct((size, *problem.signature(problem.n_kept_inputs).row), x_type)
     # Scaled targets come back in float64: float32 could not hold a small spread on a large shift.
     rescales = scaling is not None and scaling.scales_targets
     shape = (members, len(x), problem.n_outputs) if members else (len(x), problem.n_outputs)
     result = np.empty(shape, np.float64 if rescales else dtype)
     leaves, structure = jax.tree.flatten(params)
-    apply = _program(problem, leaves, structure, members, size, h is not None, dtype, method)
+    apply = _program(problem, leaves, structure, members, piece_like, h is not None, dtype, method)
 
     def fill(rows: slice) -> None:
         chunk = x[rows]
         require_finite("x", chunk, rows.start)
-        piece = _padded(chunk if scaling is None else scaling.inputs(chunk), size, dtype)
+        piece = _padded(chunk if scaling is None else scaling.inputs(chunk), size, x_type)
         modulator = None if h is None else _padded(h[rows], size, dtype)
         with jax.enable_x64(dtype == "float64"):  # A compiled program heeds no other setting.
-            outputs = np.asarray(apply.run(leaves, piece, modulator))
+            outputs = np.asarray(apply.run(leaves, piece.reshape(piece_like.shape), modulator))
         result[..., rows, :] = outputs[..., : len(chunk), :]
 
     for_each_chunk(fill, x, size)
@@ -104,23 +107,25 @@ def _program(
     leaves: list[Array],
     structure: Any,
     members: int | None,
-    size: int,
+    piece: jax.ShapeDtypeStruct,
     has_h: bool,
     dtype: str,
     method: str,
 ) -> Program:
-    """A function of the parameters' `leaves`, `size` rows, and their h."""
-    model, n_inputs = problem.model, problem.n_kept_inputs
+    """A function of the parameters' `leaves`, a `piece` of x, and its h."""
+    model = problem.model
 
     def apply(leaves: list[Array], x: Batch, h: Array | None) -> Batch:
         one = partial(outputs_of, model, x=x, h=h, method=method)
-        return (jax.vmap(one) if members else one)(jax.tree.unflatten(structure, leaves))
+        return (jax.vmap(one) if members else one)(
+            structure.unflatten(leaf.astype(type_in(dtype, leaf)) for leaf in leaves)
+        )
 
     def arguments() -> tuple[object, ...]:
-        h = jax.ShapeDtypeStruct((size,), dtype) if has_h else None
-        return leaves, jax.ShapeDtypeStruct((size, n_inputs), dtype), h
+        h = jax.ShapeDtypeStruct(piece.shape[:1], dtype) if has_h else None
+        return leaves, piece, h
 
-    key: Any = (model, method, members, size, n_inputs, problem.n_outputs, leaves[0].dtype)
+    key: Any = (model, method, members, piece.shape, problem.n_outputs, leaves[0].dtype)
     if not (stock := is_built_in(model)):
         with precision(dtype):
             key = meaning_of(apply, *arguments())

@@ -16,6 +16,7 @@ def target_scaling(
     """The targets' shifts and spreads: 0 and 1 if they must stay as they are."""
     # An equation of the user's may do anything with the last layer, such as exponentiate it.
     has_units = output_kind(model, n_outputs) == "linear" and not _is_altered(model)
+    has_units &= n_outputs == train.y.shape[1]  # Only the cost knows what further outputs mean.
     if not has_units or not (scale == "all" or getattr(cost, "reads_only_errors", False)):
         return np.zeros(n_outputs), np.ones(n_outputs)
     share, _ = shares(train)

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxnn.data import flattened
 from jaxnn.models import Layer, Model, Params
 from jaxnn.shapes import Array, Matrix, PerColumn
 
@@ -27,6 +28,7 @@ class Scaling:
         bounds: `(2, inputs)`, in the user's units. The descent reads an outlier as the nearer of
             its column's bounds. None if there are no outliers.
         x_spread: `(inputs,)`, the root mean square of `x - x_shift`, for a regression.
+        scales_inputs: False for integers that the model takes as they are, such as indices.
     """
 
     x_shift: PerColumn
@@ -36,6 +38,7 @@ class Scaling:
     deferred: bool = field(default=False, metadata={"static": True})
     bounds: np.ndarray | None = None
     x_spread: np.ndarray | None = None
+    scales_inputs: bool = field(default=True, metadata={"static": True})
 
     @cached_property
     def scales_targets(self) -> bool:
@@ -43,6 +46,12 @@ class Scaling:
 
     def inputs(self, x: Matrix) -> np.ndarray:
         """Scaled inputs, in float64: centring after a cast would lose a small spread."""
+        if not self.scales_inputs:
+            return x
+        if np.ndim(x) > 2:
+            return self.inputs(flattened(x)).reshape(
+                x.shape if self.x_map.ndim == 1 else (len(x), -1)
+            )
         centred = np.subtract(x, self.x_shift, dtype=np.float64)
         if self.x_map.ndim == 2:
             return centred @ self.x_map
@@ -67,7 +76,7 @@ class Scaling:
         return model.map_ends(map_weights(model, params, self.x_map, None), first, last)
 
     def from_user(self, model: Any, params: Params) -> Params:
-        """The inverse of `to_user`, for starting parameters."""
+        """The inverse of `to_user`, for starting parameters. Leading axes are kept."""
 
         def first(layer: Layer) -> Layer:
             weight, h_weight = np.split(layer.weight, [len(self.x_shift)], axis=-1)
@@ -76,7 +85,9 @@ class Scaling:
             else:
                 size = np.abs(self.x_map).max(axis=1, initial=np.finfo(float).tiny)[:, None]
                 used = np.any(self.x_map, axis=1, keepdims=True)
-                scaled = np.linalg.lstsq(self.x_map / size, np.where(used, weight.T, 0) / size)[0].T
+                wanted = np.where(used, weight.reshape(-1, len(used)).T, 0) / size
+                scaled = np.linalg.lstsq(self.x_map / size, wanted)[0].T
+                scaled = scaled.reshape(*weight.shape[:-1], self.x_map.shape[1])
             bias = layer.bias + weight @ self.x_shift
             return Layer(np.concatenate([scaled, h_weight], axis=-1), bias)
 

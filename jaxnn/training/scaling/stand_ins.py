@@ -1,12 +1,15 @@
-"""The model that a user's cost is handed while the descent runs in scaled coordinates."""
+"""The model that a user's cost or watch is handed while the descent runs in scaled coordinates."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.models import Model, Params, has_own_equation
+from jaxnn.data import as_columns
+from jaxnn.models import Model, Params, has_own_equation, is_modulated
 from jaxnn.models.layers import input_rows
 from jaxnn.shapes import Array, Batch
 from jaxnn.training.scaling.scaling import Scaling, absorbs_scaling
@@ -21,6 +24,20 @@ def in_user_units(model: Model, scaling: Scaling, params: Params) -> tuple[Param
         return folded, model
     centred = replace(scaling, x_shift=np.zeros(scaling.x_shift.shape)).to_user(model, params)
     return folded, _Centred(model, scaling.x_shift, folded, centred)
+
+
+def scaled(scaling: Scaling, x: jax.Array) -> jax.Array:
+    """`Scaling.inputs` while tracing, for a factor per value."""
+    if not scaling.scales_inputs:
+        return x
+    x = as_columns(x)
+    shift, factor = (own.reshape(1, *x.shape[1:]) for own in (scaling.x_shift, scaling.x_map))
+    return (x - shift) * factor
+
+
+def in_pieces(model: Model, size: int) -> Any:
+    """`model`, taking `size` rows at a time so that its activations fit in memory."""
+    return model if is_modulated(model) else _InPieces(model, size)
 
 
 class _StandIn:
@@ -38,7 +55,7 @@ class _StandIn:
         if name not in ("apply", "logits"):
             return member
         return lambda params, x, *h, **named: self._outputs(
-            lambda own, rows: member(own, rows, *h, **named), params, input_rows(x)
+            lambda own, rows: member(own, rows, *h, **named), params, jnp.asarray(x)
         )
 
     def _outputs(self, method: Callable[..., Batch], params: Params, x: Batch) -> Batch:
@@ -54,7 +71,9 @@ class _Scaled(_StandIn):
 
     def _outputs(self, method: Callable[..., Batch], params: Params, x: Batch) -> Batch:
         scaling = self._scaling
-        outputs = method(params, (x - scaling.x_shift[None]) * scaling.x_map[None])
+        outputs = method(params, scaled(scaling, x))
+        if isinstance(outputs, tuple | list):  # More outputs than targets, which are not scaled.
+            return outputs
         rescaled = input_rows(outputs) * scaling.y_scale[None] + scaling.y_shift[None]
         return rescaled.reshape(outputs.shape)
 
@@ -68,5 +87,19 @@ class _Centred(_StandIn):
 
     def _outputs(self, method: Callable[..., Batch], params: Params, x: Batch) -> Batch:
         if params is self._folded:
-            return method(self._centred, x - self._shift[None])
+            return method(self._centred, input_rows(x) - self._shift[None])
         return method(params, x)
+
+
+class _InPieces(_StandIn):
+    def __init__(self, model: Model, size: int) -> None:
+        super().__init__(model)
+        self._size = size
+
+    def _outputs(self, method: Callable[..., Batch], params: Params, x: Batch) -> Batch:
+        def on_row(row: jax.Array) -> Any:
+            return jax.tree.map(lambda outputs: outputs[0], method(params, row[None]))
+
+        if len(x) <= self._size:
+            return method(params, x)
+        return jax.lax.map(on_row, x, batch_size=self._size)

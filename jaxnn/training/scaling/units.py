@@ -10,7 +10,7 @@ from jaxnn.data import Data
 from jaxnn.models import Model, Params
 from jaxnn.shapes import Array, Number, Scalar
 from jaxnn.training.scaling.scaling import Scaling, map_weights
-from jaxnn.training.scaling.stand_ins import in_user_units
+from jaxnn.training.scaling.stand_ins import in_user_units, scaled
 
 
 @jax.tree_util.register_dataclass
@@ -44,7 +44,12 @@ class Units:
     def bounded(self, data: Data) -> Data:
         if self.bounds is None:
             return data
-        return replace(data, x=jnp.clip(data.x, self.bounds[:1], self.bounds[1:]))
+        low, high = (bound.reshape(1, *data.x.shape[1:]) for bound in self.bounds)
+        return replace(data, x=jnp.clip(data.x, low, high))
+
+    def scaled(self, x: jax.Array) -> jax.Array:
+        """Stored rows as the descent's own parameters take them."""
+        return x if self.scaling is None else scaled(self.scaling, x)
 
     def of_loss(self, loss: jax.Array) -> jax.Array:
         """In the descent's units, from those of what was `handed` to the cost."""

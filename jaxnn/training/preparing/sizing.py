@@ -1,0 +1,113 @@
+"""Settles how a model meets its rows: their shape and type, its outputs, and any given start."""
+
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxnn.costs import CostLike, as_cost, sees_parameters
+from jaxnn.data import Data, holds_exactly, is_number_list
+from jaxnn.models import Model, Params, has_own_equation, is_dense
+from jaxnn.models.sizes import Measures, Signature, assumed, param_shapes, traced
+from jaxnn.targets import count_outputs
+from jaxnn.training.recipe.recipe import Recipe
+
+
+class Starts(NamedTuple):
+    """The leaves of starting parameters, with a first axis that has one start for each seed."""
+
+    leaves: list[np.ndarray]
+
+
+def row_shape_of(model: Model, given: Any, x: np.ndarray) -> tuple[int, ...] | None:
+    """See `Problem.row_shape`. `x` is what was `given`, as an array of two axes or more."""
+    if x.ndim > 2:
+        return x.shape[1:]
+    is_index = getattr(model, "takes_integers", False) and x.dtype.kind in "iu"
+    return () if is_index and np.ndim(given) == 1 else None
+
+
+def signature_for(
+    model: Model, rows: Data, row_shape: tuple[int, ...] | None, recipe: Recipe | None
+) -> Signature:
+    """So far with an output for each column of y."""
+    is_flat = row_shape is None or is_dense(model)
+    floats = Signature(rows.x.shape[1:] if is_flat else row_shape, rows.y.shape[1])  # type: ignore[arg-type]
+    if is_dense(model) or rows.x.dtype.kind not in "iu":
+        return floats
+    integers = floats._replace(integers=rows.x.dtype.name)
+    if getattr(model, "takes_integers", False):
+        return integers
+    # A model that does not say may square its inputs, and would then overflow in silence.
+    if not _can_trace(model, floats, len(rows.x)):
+        return integers if _can_trace(model, integers, len(rows.x)) else floats
+    dtype, is_scaled = (recipe.dtype, recipe.scale) if recipe else (None, False)
+    would_round = not (is_scaled or holds_exactly(dtype or "float32", rows.x))
+    if would_round and holds_exactly("int32", rows.x) and _can_trace(model, integers, len(rows.x)):
+        return integers
+    return floats
+
+
+def with_outputs(model: Model, cost: CostLike, rows: Data, signature: Signature) -> Signature:
+    """With those that the targets and the cost call for."""
+    count = count_outputs(model, rows.y) * as_cost(cost).outputs_per_target
+    return signature._replace(n_outputs=count)
+
+
+def measured(model: Model, cost: CostLike, signature: Signature, n_rows: int) -> Measures:
+    guess = assumed(model, signature)
+    if is_dense(model) and not has_own_equation(model):
+        return guess
+    try:
+        return traced(model, signature, guess.shapes, n_rows)
+    except Exception:
+        if sees_parameters(as_cost(cost)):  # It may have its own way of calling the model.
+            return guess
+        raise
+
+
+def leaves_of(init: Params, count: int) -> list[Any]:
+    """Its arrays, of which `count` are wanted. A module has other leaves too, such as functions."""
+    leaves = jax.tree.leaves(init, is_number_list)
+    arrays = [leaf for leaf in leaves if hasattr(leaf, "shape")]
+    return arrays if len(arrays) == count else leaves
+
+
+def as_init(
+    model: Model, cost: CostLike, init: Params | Starts, rows: Data, signature: Signature
+) -> tuple[Params, Signature]:
+    """`init` as `Problem.init` has it, but in the user's units; and the outputs that it is for."""
+    try:
+        like, structure = jax.tree.flatten(param_shapes(model, signature))
+        if not isinstance(init, Starts):
+            init = Starts([np.asarray(leaf)[None] for leaf in leaves_of(init, len(like))])
+        leaves = [np.asarray(leaf, np.float64) for leaf in init.leaves]
+        params, given = jax.tree.unflatten(structure, leaves), [leaf.shape[1:] for leaf in leaves]
+        shapes = jax.tree.unflatten(
+            structure, map(jax.ShapeDtypeStruct, given, [own.dtype for own in like])
+        )
+        signature = signature._replace(n_outputs=traced(model, signature, shapes, 1).n_outputs)
+    except Exception as error:
+        raise ValueError(
+            f"init must be parameters of {model!r} for {rows.x.shape[1]} inputs, as model.init "
+            f"and fit.params give them (jaxnn.resume continues a Fit): {error}"
+        ) from None
+    if _shapes_for(model, signature) != given and not is_dense(model):
+        signature = with_outputs(model, cost, rows, signature)  # It gives more than it is asked.
+    if (wanted := _shapes_for(model, signature)) != given:
+        raise ValueError(f"init must have the shapes {wanted}, got {given}")
+    if not all(np.isfinite(leaf).all() for leaf in leaves):
+        raise ValueError("init must be finite, got NaN or infinity")
+    return params, signature
+
+
+def _shapes_for(model: Model, signature: Signature) -> list[tuple[int, ...]]:
+    return [leaf.shape for leaf in jax.tree.leaves(param_shapes(model, signature))]
+
+
+def _can_trace(model: Model, signature: Signature, n_rows: int) -> bool:
+    try:
+        traced(model, signature, param_shapes(model, signature), n_rows)
+    except Exception:  # Each library refuses in its own way.
+        return False
+    return True
