@@ -67,7 +67,8 @@ class Entry:
             code, takes, gives = pickle.loads(content)
             program = deserialize_and_load(code, takes, gives, self.device.client, [self.device])
             with suppress(OSError):
-                os.utime(self.path)  # The least recently used go first.
+                # The least recently used go first. The file system's own clock is too coarse.
+                os.utime(self.path, ns=(now := time.time_ns(), now))
             return program
         return None
 
