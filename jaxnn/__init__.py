@@ -36,9 +36,11 @@ from jaxnn.training.recipe.stopping import (
     StopRule,
 )
 from jaxnn.training.recipe.validation import Validation
+from jaxnn.training.recipe.watch import Watch
 from jaxnn.training.regression.newton import newton
-from jaxnn.training.results.fit import Fit, History
+from jaxnn.training.results.fit import Fit
 from jaxnn.training.results.population import Population
+from jaxnn.training.results.records import History, Watched
 
 __all__ = [
     "MLP",
@@ -71,6 +73,8 @@ __all__ = [
     "Status",
     "StopRule",
     "Validation",
+    "Watch",
+    "Watched",
     "averaged_adam",
     "datasets",
     "default_recipe",

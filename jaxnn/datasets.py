@@ -1,10 +1,13 @@
 """Small built-in problems, and ways to pair and reweight data."""
 
+from collections.abc import Iterable
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxnn import require
-from jaxnn.data import Data, as_numbers, as_per_row
+from jaxnn.data import Data, as_numbers, as_per_row, column_names
 from jaxnn.shapes import PerRow
 
 BOOLEAN_FUNCTIONS = (
@@ -76,6 +79,20 @@ def bootstrap(data: Data, n: int = 200, seed: int = 0) -> list[Data]:
     _require_room("n", n, rows)
     draws = (rng.integers(rows, size=rows) for _ in range(n))
     return [_reweighted(data, np.bincount(drawn, minlength=rows)) for drawn in draws]
+
+
+def subsets(data: Data, sizes: Iterable[int], seed: int = 0) -> list[Data]:
+    """So many rows of `data` for each of `sizes`, for a learning curve. Each holds the smaller."""
+    order = np.random.default_rng([seed, len(data.x)]).permutation(len(data.x))
+    counts = [require.count("each of sizes", size, most=len(order)) for size in sizes]
+
+    def picked(field: Any, rows: np.ndarray) -> Any:
+        if column_names(field) is not None:  # A table keeps its names.
+            return field.take(rows)
+        return field if np.ndim(field) == 0 else np.asarray(field)[rows]
+
+    fields = (data.x, data.y, data.h, data.weight)
+    return [Data(*(picked(field, np.sort(order[:count])) for field in fields)) for count in counts]
 
 
 def _require_room(name: str, views: int, rows: int) -> None:

@@ -1,4 +1,9 @@
-"""Scores of predictions, in NumPy. The truth comes first, as in scikit-learn."""
+"""Scores of predictions, in NumPy. The truth comes first, as in scikit-learn.
+
+The predictions may be a population's, with its axes in front. Each member then gets its own score.
+"""
+
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -7,12 +12,14 @@ from jaxnn.data import as_columns, as_numbers, as_per_row
 from jaxnn.shapes import Matrix, PerRow
 
 
-def mse(actual: ArrayLike, predicted: ArrayLike, weight: ArrayLike | None = None) -> float:
+def mse(actual: ArrayLike, predicted: ArrayLike, weight: ArrayLike | None = None) -> Any:
     """The mean of (predicted - actual)² over rows and outputs."""
-    actual, predicted = _table("actual", actual), _table("predicted", predicted)
+    actual, predicted = _table("actual", actual), as_numbers("predicted", predicted)
+    if actual.shape[1] == 1 and predicted.shape[-2:] != actual.shape:
+        predicted = predicted[..., None]
     _require_same_shape(actual, predicted)
-    squares = ((predicted - actual) ** 2).mean(axis=1)
-    return float(np.average(squares, weights=as_per_row("weight", weight, len(actual))))
+    with np.errstate(over="ignore", invalid="ignore"):  # A diverged member's outputs.
+        return _mean_over_rows(((predicted - actual) ** 2).mean(axis=-1), weight)
 
 
 def labels(outputs: ArrayLike) -> PerRow:
@@ -43,24 +50,70 @@ def balancing_weights(classes: PerRow, weight: PerRow | None = None) -> PerRow:
     return (totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1))[codes]
 
 
-def accuracy(actual: ArrayLike, predicted: ArrayLike, weight: ArrayLike | None = None) -> float:
-    """The share of rows in the right class. Both arguments take any form that `labels` does."""
-    actual, predicted = labels(actual), labels(predicted)
-    _require_same_shape(actual, predicted)
-    weight = as_per_row("weight", weight, len(actual))
-    return float(np.average(actual == predicted, weights=weight))
+def accuracy(actual: ArrayLike, predicted: ArrayLike, weight: ArrayLike | None = None) -> Any:
+    """The share of rows in the right class. Both arguments take any form that `labels` does.
+
+    It is NaN for a member whose outputs are not finite.
+    """
+    truth, classes, is_sound, _ = _classes(actual, predicted)
+    return _mean_over_rows(np.where(is_sound[..., None], classes == truth, np.nan), weight)
 
 
 def confusion(actual: ArrayLike, predicted: ArrayLike, n_classes: int | None = None) -> Matrix:
-    """Counts `(classes, classes)`. Rows are actual classes and columns are predicted ones."""
-    columns = max(_table("actual", actual).shape[1], _table("predicted", predicted).shape[1], 2)
-    actual, predicted = labels(actual), labels(predicted)
-    _require_same_shape(actual, predicted)
-    needed = int(max(actual.max(), predicted.max())) + 1
+    """Counts `(classes, classes)`. Rows are actual classes and columns are predicted ones.
+
+    They are all zero for a member whose outputs are not finite.
+    """
+    truth, classes, is_sound, columns = _classes(actual, predicted)
+    needed = int(max(truth.max(), classes.max())) + 1
     if n_classes is not None and n_classes < needed:
         raise ValueError(f"n_classes must be at least {needed} for these labels, got {n_classes}")
-    size = n_classes or max(needed, columns)
-    return np.bincount(actual * size + predicted, minlength=size * size).reshape(size, size)
+    size = n_classes or max(needed, columns, 2)
+    member = np.arange(is_sound.size).reshape(*is_sound.shape, 1)
+    cells = ((member * size + truth) * size + classes)[is_sound].ravel()
+    return np.bincount(cells, minlength=is_sound.size * size**2).reshape(
+        *is_sound.shape, size, size
+    )
+
+
+def _classes(actual: ArrayLike, predicted: ArrayLike) -> tuple[PerRow, np.ndarray, np.ndarray, int]:
+    """Of the truth; of the predictions `(..., rows)`; whose count; and the most columns."""
+    truth, outputs = _table("actual", actual), as_numbers("predicted", predicted)
+    columns, truth = truth.shape[1], labels(truth)
+    if not _has_class_axis(truth, outputs, columns):
+        outputs = outputs[..., None]
+    _require_same_shape(truth, outputs[..., 0])
+    is_sound = np.isfinite(outputs).all(axis=(-2, -1)) | (outputs.ndim == 2)  # `labels` refuses.
+    outputs = np.where(is_sound[..., None, None], outputs, 0)
+    classes = labels(outputs.reshape(-1, outputs.shape[-1])).reshape(outputs.shape[:-1])
+    return truth, classes, np.asarray(is_sound), max(columns, outputs.shape[-1])
+
+
+def _has_class_axis(truth: PerRow, outputs: np.ndarray, columns: int) -> bool:
+    """Whether the rows are the last axis but one. With as many classes or seeds, values tell."""
+    rows = len(truth)
+    if outputs.ndim < 2 or outputs.shape[-2:] != (rows, rows):
+        return outputs.ndim >= 2 and outputs.shape[-1] != rows
+    if columns > 1 or rows <= 2:
+        return True
+    known = outputs[np.isfinite(outputs).all(axis=-1)].astype(float)
+    is_whole = (known == np.floor(known)).all()
+    if truth.max() > 1:
+        return bool(not is_whole or known.max(initial=0) <= 1 or known.min(initial=0) < 0)
+    if ((known < 0) | (known > 1)).any():
+        return not is_whole
+    sums_to_one = np.allclose(known.sum(axis=-1), 1, rtol=0, atol=1e-6)
+    if sums_to_one and is_whole:
+        raise ValueError(
+            f"predicted of shape {outputs.shape} could have a column for each class, or a row for "
+            "each member; pass labels for the one, or predicted[..., None] for the other"
+        )
+    return sums_to_one
+
+
+def _mean_over_rows(values: np.ndarray, weight: ArrayLike | None) -> Any:
+    mean = np.average(values, -1, as_per_row("weight", weight, values.shape[-1]))
+    return float(mean) if values.ndim == 1 else mean
 
 
 def _table(name: str, values: ArrayLike) -> Matrix:
@@ -71,5 +124,5 @@ def _table(name: str, values: ArrayLike) -> Matrix:
 
 
 def _require_same_shape(actual: np.ndarray, predicted: np.ndarray) -> None:
-    if actual.shape != predicted.shape:
+    if actual.shape != predicted.shape[-actual.ndim :]:
         raise ValueError(f"actual has shape {actual.shape} but predicted has {predicted.shape}")

@@ -26,6 +26,13 @@ def count(name: str, value: Any, *, least: int = 1, most: int = INT32_MAX) -> in
     return int(value)
 
 
+def share(name: str, value: Any) -> float:
+    """A float strictly between 0 and 1."""
+    if not isinstance(value, numbers.Real) or not 0 < float(value) < 1:
+        raise ValueError(f"{name} must lie between 0 and 1, got {value!r}")
+    return float(value)
+
+
 def seed(name: str, value: Any) -> int:
     return count(name, value, least=0, most=2**32 - 1)
 

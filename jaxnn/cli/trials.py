@@ -86,11 +86,12 @@ def trials(
         mean_tolerance=mean_tolerance,
         iterations=iterations,
         init_range=init_range,
+        status_every=status_every,
     )
     result.save(out, networks=save is not None, notes=notes)
     if status_every is not None:
         for index in range(len(result.runs)):
-            for now in result.status(index, status_every):
+            for now in result.status(index):
                 say(_status_line(now))
     say(result)
     if average and validation is None:

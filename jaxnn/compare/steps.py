@@ -159,7 +159,9 @@ def _before_stepping(problem: Problem, keras: KerasProbe, tolerance: float) -> l
     with precision(problem.dtype):
         inputs = assemble([problem]).inputs
         objective, batch = Objective(problem.spec, inputs), inputs.train.take(slice(size))
-        params = jax.tree.map(lambda leaf: jax.numpy.asarray(leaf, problem.dtype), problem.init)
+        params = jax.tree.map(
+            lambda leaf: jax.numpy.asarray(leaf, problem.dtype), problem.first_start
+        )
         method = "logits" if keras.gives_logits and hasattr(model, "logits") else "apply"
         outputs = outputs_of(model, params, batch.x, batch.h, method)
         with_gradient = jax.value_and_grad(objective.on_batch, has_aux=True)
@@ -170,7 +172,7 @@ def _before_stepping(problem: Problem, keras: KerasProbe, tolerance: float) -> l
     keras_cost = keras.cost(rows)
 
     def explain() -> str:
-        keras.params = problem.init
+        keras.params = problem.first_start
         return explain_cost(cost, penalty, keras, problem, rows, tolerance)
 
     return [
@@ -183,7 +185,7 @@ def _before_stepping(problem: Problem, keras: KerasProbe, tolerance: float) -> l
 def _stepping(
     problem: Problem, keras: KerasProbe, tolerance: float
 ) -> tuple[list[_Finding], np.ndarray]:
-    start, data = problem.init, problem.rows.data
+    start, data = problem.first_start, problem.rows.data
     no_steps = replace(problem.recipe, steps=0, epochs=None)
     ours = fit(problem.model, data, problem.cost, no_steps, init=start)
     trajectory: list[Stage] = []

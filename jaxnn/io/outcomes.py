@@ -36,7 +36,20 @@ def from_arrays(arrays: Arrays, problem: Problem) -> Outcome:
         name: read(f"log.values.{name}", members, points)
         for name in {"cost", *within(arrays, "log.values")}
     }
+    watched, last_watched = [], []
+    for at, layout in enumerate(problem.layouts):
+        length, leaves_at = len(arrays[f"watched.{at}.steps"]), range(len(jax.tree.leaves(layout)))
+        likes = [arrays[f"last_watched.{at}.{leaf}"] for leaf in leaves_at]
+        own = [(leaf, like.shape[1:], like.dtype.kind) for leaf, like in enumerate(likes)]
+        last = [read(f"last_watched.{at}.{n}", members, *s, kind=k) for n, s, k in own]
+        points_at = [
+            read(f"watched.{at}.values.{n}", members, length, *s, kind=k) for n, s, k in own
+        ]
+        watched.append(Log(read(f"watched.{at}.steps", length, kind="i"), points_at))
+        last_watched.append(last)
     return Outcome(
+        watched=watched,
+        last_watched=last_watched,
         params=jax.tree.unflatten(jax.tree.structure(template), leaves),
         state=within(arrays, "state"),
         log=Log(read("log.steps", points, kind="i"), values),

@@ -1,6 +1,7 @@
 """`save` and `load`. docs/formats.md describes the file."""
 
 import math
+from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
@@ -9,13 +10,14 @@ import numpy as np
 from jaxnn import require
 from jaxnn.costs import as_cost
 from jaxnn.data import Data, as_arrays, matched
-from jaxnn.io import container, format_1, outcomes
+from jaxnn.io import container, format_1, outcomes, watches
 from jaxnn.io.settings import Decoder, Encoder
 from jaxnn.runtime.atomic import PathLike
 from jaxnn.runtime.trees import named, within
 from jaxnn.training.problem import Problem
 from jaxnn.training.recipe.recipe import Recipe
 from jaxnn.training.recipe.validation import Validation
+from jaxnn.training.recipe.watch import as_watches
 from jaxnn.training.regression.defaults import SPARE_COLUMNS
 from jaxnn.training.results.fit import Fit
 from jaxnn.training.results.population import Population
@@ -52,6 +54,7 @@ def save(result: Fit | Population, path: PathLike, *, notes: Any = None) -> None
             "kind": "population",
             "problems": [encode(storable(problem)) for problem in result.problems],
             "grid": result.grid,
+            "cells": result.cells,
             "seconds_per_step": result.seconds_per_step,
         }
         result = result.compact()
@@ -70,22 +73,28 @@ def load(path: PathLike, **custom: Any) -> Any:
     """Read the `Fit` or `Population` that `save` wrote. Nothing in the file is run or imported.
 
     Pass whatever was custom under the name of its setting, as in
-    `load(path, activation=my_function)`. The error for a missing one gives the keyword.
+    `load(path, activation=my_function)`. The error for a missing one gives the keyword. Several
+    models or costs may go as the list that `fit_many` had. `watch` is needed only to resume.
     """
     return load_with_notes(path, **custom)[0]
 
 
 def load_with_notes(path: PathLike, **custom: Any) -> tuple[Any, Any]:
     """What `load` gives, and the `notes` that were given to `save`."""
+    given = as_watches(custom.pop("watch", None))
     with container.reading(path) as (description, arrays):
         description, decode = format_1.upgraded_description(description), Decoder(arrays, custom)
+
+        def problem_of(node: Any) -> Problem:
+            return watches.restored(_sound(decode(node)), given)
+
         if description["kind"] == "fit":
-            problem = _sound(decode(description["problem"]))
+            problem = problem_of(description["problem"])
             outcome = outcomes.from_arrays(arrays, problem).members(0)
             result: Any = Fit(problem, require.seed("seed", description["seed"]), outcome)
         elif description["kind"] == "population":
             result = _population(
-                description, arrays, tuple(map(_sound, decode(description["problems"])))
+                description, arrays, tuple(map(problem_of, description["problems"]))
             )
         else:
             raise ValueError(f"it holds a {description['kind']!r}, not a fit or a population")
@@ -97,7 +106,7 @@ def load_with_notes(path: PathLike, **custom: Any) -> tuple[Any, Any]:
 
 def storable(problem: Problem) -> Problem:
     """`problem`, with the user's validation rows as plain arrays in the training columns' order."""
-    holdout = problem.recipe.holdout
+    problem, holdout = watches.storable(problem), problem.recipe.holdout
     if holdout is None or not isinstance(rows := holdout.rows, Data):
         return problem
     rows = as_arrays(matched(rows, problem.columns, problem.target_columns))
@@ -132,14 +141,22 @@ def _sound(problem: Problem) -> Problem:
 def _population(description: Any, arrays: container.Arrays, problems: Any) -> Population:
     members = arrays["members"]
     problem_of, group_of, row_of, _ = members.reshape(-1, 4).T.copy()  # Each in one piece.
-    groups = []
-    for number in range(group_of.max() + 1):
-        own, stored = group_of == number, within(arrays, f"group.{number}")
-        groups.append(outcomes.from_arrays(stored, problems[problem_of[own.argmax()]]))
+    stored: dict[str, container.Arrays] = defaultdict(dict)
+    for name, array in within(arrays, "group").items():
+        number, _, own = name.partition(".")
+        stored[number][own] = array
+    numbers, firsts = np.unique(group_of, return_index=True)
+    groups = [
+        outcomes.from_arrays(stored[str(number)], problems[problem_of[first]])
+        for number, first in zip(range(numbers[-1] + 1), firsts, strict=True)
+    ]
     sizes = np.array([len(group.status) for group in groups])
     if members.min() < 0 or (row_of >= sizes[group_of]).any() or problem_of.max() >= len(problems):
         raise ValueError("it lists a member that it does not hold")
     grid = {str(name): int(size) for name, size in description["grid"].items()}
-    return Population(
-        problems, tuple(groups), members, grid, float(description["seconds_per_step"])
-    )
+    in_order = range(len(problems)) if grid else [0] * len(problems)
+    cells = tuple(map(int, description.get("cells", in_order)))
+    if len(cells) != len(problems) or not 0 <= min(cells) <= max(cells) < math.prod(grid.values()):
+        raise ValueError("its problems do not match its grid")
+    seconds_per_step = float(description["seconds_per_step"])
+    return Population(problems, tuple(groups), members, grid, seconds_per_step, cells)

@@ -26,6 +26,7 @@ from jaxnn.training.recipe.optimizer import Call
 from jaxnn.training.recipe.recipe import Recipe
 from jaxnn.training.recipe.stopping import StopRule
 from jaxnn.training.recipe.validation import Validation
+from jaxnn.training.recipe.watch import Watch
 from jaxnn.training.regression.newton import newton
 from jaxnn.training.scaling.scaling import Scaling
 
@@ -36,10 +37,22 @@ def _family(base: type) -> list[type]:
 
 _CLASSES: dict[str, Any] = {
     kind.__name__: kind
-    for base in (FromLogits, Cost, StopRule, Call, Recipe, Validation, Data, Scaling, Problem)
+    for base in (
+        FromLogits,
+        Cost,
+        StopRule,
+        Call,
+        Recipe,
+        Validation,
+        Watch,
+        Data,
+        Scaling,
+        Problem,
+    )
     for kind in _family(base)  # So a new built-in model, cost or rule needs no listing.
     if is_stock(kind) and is_dataclass(kind) and not kind.__name__.startswith("_")
 }
+_CLASSES["Layer"] = models.Layer
 _PLAIN = (int, float, str)
 _OPTAX = """adabelief adadelta adafactor adagrad adam adamax adamaxw adamw adan amsgrad fromage lamb
 lars lbfgs lion nadam nadamw novograd radam rmsprop rprop sgd sign_sgd sm3 yogi constant_schedule
@@ -59,6 +72,7 @@ class Encoder:
 
     def __init__(self) -> None:
         self.arrays: Arrays = {}
+        self._names: dict[object, str] = {}
         self.custom: dict[str, Any] = {}  # By the keyword under which `load` takes each.
 
     def __call__(self, value: Any, field: str = "") -> Any:
@@ -79,8 +93,10 @@ class Encoder:
                 "dtype": "T" if value.dtype.kind == "T" else str(value.dtype).rstrip("0123456789"),
             }
         if isinstance(value, np.ndarray):
-            name = f"settings.{len(self.arrays)}.{field}"
-            self.arrays[name] = value
+            # The problems of a sweep share their validation and watched rows.
+            view = (value.__array_interface__["data"], value.shape, value.strides, value.dtype)
+            name = self._names.setdefault(view, f"settings.{len(self.arrays)}.{field}")
+            self.arrays.setdefault(name, value)
             return {"array": name}
         if id(value) in _FUNCTION_NAMES:
             return {"function": _FUNCTION_NAMES[id(value)]}
@@ -89,6 +105,8 @@ class Encoder:
         if isinstance(value, Call):
             parts = {name: self(argument, name) for name, argument in value.items}
             parts["factory"] = self(value.factory, field)
+        elif isinstance(value, models.Layer):
+            parts = {name: self(part, name) for name, part in value._asdict().items()}
         else:
             names = (each.name for each in fields(value) if each.metadata.get("saved", True))
             parts = {name: self(getattr(value, name), name) for name in names}
@@ -121,7 +139,12 @@ class Decoder:
     """The inverse of `Encoder`. Each class checks its own fields as it is built."""
 
     def __init__(self, arrays: Arrays, custom: Mapping[str, Any]) -> None:
-        self._arrays, self._custom = arrays, custom
+        encode = Encoder()  # It gives the custom values in a list the keywords that `save` gave.
+        for keyword in ("model", "cost"):
+            if type(custom.get(keyword)) in (list, tuple):
+                encode(list(custom[keyword]), keyword)
+                custom = {name: value for name, value in custom.items() if name != keyword}
+        self._arrays, self._custom = arrays, {**encode.custom, **custom}
         self.unused = set(custom)
 
     def __call__(self, node: Any) -> Any:

@@ -86,12 +86,18 @@ def _digest(problems: Sequence[Problem], seeds: np.ndarray, plans: Sequence[Bloc
     for problem in problems:
         encode = Encoder()
         text = json.dumps(encode((problem.model, problem.cost, storable(problem).recipe)))
+        if problem.watches:
+            text += json.dumps(encode(storable(problem).watches))
+            text += str([problem.period_of(watch) for watch in problem.watches.values()])
         if problem.edition == 1:  # It had no such fields.
             for field in ('"margin": 0.0', '"conventions": "jaxnn"', '"dropout": 0.0'):
                 text = text.replace(f", {field}", "")
-        digest.update(text.encode())
+        held_out = [name for name, own in problem.watches.items() if isinstance(own.data, str)]
+        digest.update(f"{text}{''.join(held_out)}".encode())
         init = jax.tree.map(lambda leaf: leaf[0] if len(leaf) == 1 else leaf, problem.init)
-        for array in jax.tree.leaves((problem.rows.data, init, list(encode.arrays.values()))):
+        for array in jax.tree.leaves(
+            (problem.rows.data, init, list(encode.arrays.values()), problem.rows.watched)
+        ):
             add(array)
         if problem.spec.meaning:  # A name tells neither what the user's code does, nor its numbers.
             own = numbers_of(problem)

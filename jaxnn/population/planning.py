@@ -27,6 +27,7 @@ class BlockPlan(NamedTuple):
     group: int
     problems: np.ndarray  # `(width,)`, like `seeds`. Past `size`, the last member is repeated,
     seeds: np.ndarray  # so that all blocks of a group share one compilation.
+    places: np.ndarray  # Likewise, in the flattened population.
     size: int
     shared_seed: bool
 
@@ -57,8 +58,8 @@ def plan_blocks(problems: Sequence[Problem], n_seeds: int, on_cpu: bool) -> list
             slots = np.minimum(np.arange(start, start + width), length - 1)
             size = min(width, length - start)
             plans += [
-                BlockPlan(group, own_problems[slots], own_seeds[slots], size, by_seed)
-                for own_problems, own_seeds in zip(problem_at, seed_at, strict=True)
+                BlockPlan(group, problem, seed, problem * n_seeds + seed, size, by_seed)
+                for problem, seed in zip(problem_at[:, slots], seed_at[:, slots], strict=True)
             ]
     return plans
 
@@ -66,8 +67,14 @@ def plan_blocks(problems: Sequence[Problem], n_seeds: int, on_cpu: bool) -> list
 def _form(problem: Problem) -> Hashable:
     """What problems must have in common to be members of one block."""
     rows, (numbers, structure) = problem.rows, jax.tree.flatten(numbers_of(problem))
-    timing = (problem.total_steps, problem.interval, problem.spec.is_full_batch or rows.n_train)
+    timing: tuple[int, ...] = (
+        problem.total_steps,
+        problem.interval,
+        problem.spec.is_full_batch or rows.n_train,
+    )
     tables = (_columns(rows.data), rows.held_from and _columns(rows.held_from))
+    if problem.watches:  # Their rows have no padding.
+        timing += (rows.n_train, rows.n_held)
     model = is_built_in(problem.model) or id(problem.model)  # Its parameters' names are its own.
     return model, problem.spec, structure, *map(np.shape, numbers), timing, tables
 
@@ -80,6 +87,7 @@ def _widest(problems: Sequence[Problem], n_seeds: int, on_cpu: bool) -> int:
     first, members = problems[0], len(problems) * n_seeds
     spec, n_params, x, held = first.spec, first.n_params, first.rows.data.x, first.rows.held_from
     rows = max(len(x), spec.n_rows) + (len(held.x) if held else 0)
+    rows += sum(len(own.x) for own in first.rows.watched.values())
     values = 50 * n_params + rows * (4 * first.activations + 4) + 2048
     if any(each.scaling is not first.scaling or each.rows.data.x is not x for each in problems):
         values += 2 * rows * first.n_inputs  # Each member has its own copy of x,

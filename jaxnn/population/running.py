@@ -19,6 +19,7 @@ import numpy as np
 
 from jaxnn.population.planning import BlockPlan
 from jaxnn.runtime.devices import default_device, usable_cores
+from jaxnn.runtime.programs import MOST_KEPT
 from jaxnn.training.assembling.block import assemble, started
 from jaxnn.training.loop import driver
 from jaxnn.training.loop.clock import LONE_HISTORY
@@ -28,16 +29,21 @@ from jaxnn.training.problem import Problem
 
 _MOST_BYTES_IN_FLIGHT = 1 << 29
 _MOST_BLOCKS_IN_FLIGHT = 1024  # On another's executor, whose number of workers is unknown.
+_GROUPS_AT_ONCE = MOST_KEPT // 2
 
 
 def run_blocks(
     problems: Sequence[Problem],
     seeds: np.ndarray,
     plans: dict[int, BlockPlan],
+    begin: Callable[[BlockPlan, Block], Block],
     executor: Executor | None,
     on_progress: Callable[[float], None],
 ) -> Generator[tuple[int, Outcome]]:
-    """Each plan's number and outcome, as they finish. `on_progress` hears how many are done."""
+    """Each plan's number and outcome, as they finish. `on_progress` hears how many are done.
+
+    `seeds` has one for each member, and `begin` has the last word on a block before it runs.
+    """
     cancelled, shares = threading.Event(), dict.fromkeys(plans, 0.0)
 
     def hear(number: int, share: float) -> None:
@@ -63,7 +69,7 @@ def run_blocks(
             ):
                 if (item := next(waiting, None)) is None:
                     break
-                number, block = item
+                number, block = item[0], begin(plans[item[0]], item[1])
                 here = (devices[number % len(devices)], partial(hear, number)) if local else ()
                 size = sum(leaf.nbytes for leaf in jax.tree.leaves(block.inputs))
                 flying[executor.submit(run_block, block, *here)] = (number, size)
@@ -86,15 +92,18 @@ def _assembled(
     problems: Sequence[Problem], seeds: np.ndarray, plans: dict[int, BlockPlan]
 ) -> Iterator[tuple[int, Block]]:
     """Blocks one at a time. Those that differ only in their seeds share their arrays."""
-    block, made_for, dense = None, None, _history_length(len(problems) * len(seeds))
-    for number, plan in sorted(
-        plans.items(), key=lambda item: (item[1].group, item[1].problems[0])
-    ):
+    block, made_for, dense = None, None, _history_length(len(seeds))
+    in_order = sorted(plans, key=lambda number: (plans[number].group, plans[number].problems[0]))
+    # The first blocks of a few groups go ahead, so that their programs compile side by side.
+    firsts = {plans[number].group: number for number in reversed(in_order)}
+    in_order.sort(key=lambda n: (plans[n].group // _GROUPS_AT_ONCE, firsts[plans[n].group] != n))
+    for number in in_order:
+        plan = plans[number]
         own = [problems[at] for at in plan.problems]
         if block is None or not np.array_equal(plan.problems, made_for):  # type: ignore[arg-type]
             block = assemble(own, shared_seed=plan.shared_seed, dense=dense)
             made_for = plan.problems
-        yield number, started(block, own, seeds[plan.seeds].tolist(), plan.seeds)
+        yield number, started(block, own, seeds[plan.places].tolist(), plan.seeds)
 
 
 def _devices() -> list[Any]:

@@ -7,29 +7,33 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 
 from jaxnn import require
-from jaxnn.costs import CostLike
+from jaxnn.costs import CostLike, targets_like
 from jaxnn.data import Data, as_arrays
 from jaxnn.io.saving import save
-from jaxnn.models import Model, Network
+from jaxnn.models import Model, Network, Params, outputs_of
 from jaxnn.population.fitting import MAX_MEMBERS, fit_many
-from jaxnn.population.resuming import resume
 from jaxnn.runtime.atomic import PathLike, write_atomically
 from jaxnn.shapes import Matrix, PerMember
 from jaxnn.training.preparing.prepare import prepare
+from jaxnn.training.problem import Problem
 from jaxnn.training.recipe.optimizer import Optimizer
 from jaxnn.training.recipe.recipe import Recipe
 from jaxnn.training.recipe.status import Status
 from jaxnn.training.recipe.stopping import MaxError, MeanError, StopRule
+from jaxnn.training.recipe.watch import Watch
 from jaxnn.training.results.fit import Fit
 from jaxnn.training.results.population import GROUP, Population
 from jaxnn.training.results.summary import Summary, summarise
 
 _REPORT_VERSION = 2  # Version 1 is the same without held-out figures.
 _REPORT_NAME = "report.json"
+_STATUS = ("status", "held-out status")  # The names of their watches.
 
 
 @dataclass(frozen=True)
@@ -123,24 +127,31 @@ class Trials:
         right, error = _figures(self.runs.ensemble().predict, rows, self.tolerance)[:, 0]
         return float(right), float(error)
 
-    def status(self, index: int, every: int) -> Iterator[Try]:
-        """How try `index` stood after each `every` iterations, by replaying its seed."""
-        final: Fit = self.runs[index]
-        every = require.count("the status interval", every)
-        bare = replace(final.recipe, epochs=0, stop=None, keep="last")
-        fit = fit_many(final.model, self.data, final.cost_function, bare, seeds=[final.seed])[0]
-        rows = _rows_of(final, self.data)
-        for done in range(every, self.report.tries[index].iterations, every):
-            fit = resume(fit, self.data, epochs=every, progress=False)
-            figures = _figures(fit.predict, rows, self.tolerance)[:, 0]
-            yield _try(final.seed, done, False, figures.tolist())
+    def status(self, index: int, every: int | None = None) -> Iterator[Try]:
+        """How try `index` stood after each `every` iterations; by default, `status_every`.
+
+        At any other interval than one that was recorded, that seed is trained again.
+        """
+        fit: Fit = self.runs[index]
+        recorded = fit.problem.watches[_STATUS[0]].every if fit.problem.watches else None
+        every = require.count("the status interval", recorded if every is None else every)
+        if recorded is None or every % recorded:
+            again = replace(fit.recipe, steps=fit.steps, epochs=None, stop=None)
+            watch = _status_watches(again, self.tolerance, every)
+            arguments = (fit.model, self.data, fit.cost_function, again)
+            fit = fit_many(*arguments, seeds=[fit.seed], watch=watch, progress=False)[0]
+        iterations = fit.watched[_STATUS[0]].steps / fit.problem.steps_per_epoch
+        figures = np.concatenate([own.values for own in fit.watched.values()], axis=1)
+        for done, own in zip(iterations.tolist(), figures.tolist(), strict=True):
+            if 0 < done < self.report.tries[index].iterations and done % every == 0:
+                yield _try(fit.seed, int(done), False, own)
 
     def save(self, folder: PathLike, *, networks: bool = False, notes: Any = None) -> None:
         """Write the report and, if asked, each network as `network-1.safetensors` and so on."""
         Path(folder).mkdir(parents=True, exist_ok=True)
         if networks:
             for number, fit in enumerate(self.runs, 1):
-                save(fit, Path(folder) / f"network-{number}.safetensors", notes=notes)
+                save(_unwatched(fit), Path(folder) / f"network-{number}.safetensors", notes=notes)
         stored = {"format_version": _REPORT_VERSION, **asdict(self.report)}
         write_atomically(Path(folder) / _REPORT_NAME, json.dumps(stored, indent=1).encode())
 
@@ -158,6 +169,7 @@ def trials(
     mean_tolerance: float | None = None,
     iterations: int | None = None,
     init_range: float | None = None,
+    status_every: int | None = None,
     progress: bool | None = None,
 ) -> Trials:
     """Train from one seed after another until `goal` networks succeed or the tries are spent.
@@ -175,6 +187,7 @@ def trials(
         mean_tolerance: It also succeeds once its mean absolute error is this small.
         iterations: The most passes over the rows. By default the recipe's, or 1000.
         init_range: Weights start uniform in ± this, in place of the network's own range.
+        status_every: Record how each try stands every so many iterations, for `Trials.status`.
     """
     goal = None if goal is None else require.count("goal", goal)
     if max_tries is None:
@@ -185,6 +198,8 @@ def trials(
         model = replace(model, init_range=init_range)  # type: ignore[type-var]
     recipe = _with_goal(recipe or plain_backprop(), tolerance, mean_tolerance, iterations)
 
+    watch = None if status_every is None else _status_watches(recipe, tolerance, status_every)
+
     waiting = itertools.islice(itertools.count() if seeds is None else seeds, max_tries)
     batches: list[Population] = []
     size = max_tries if goal is None else 2 * goal
@@ -192,7 +207,9 @@ def trials(
         next_seeds = list(itertools.islice(waiting, size))
         if batches and not next_seeds:
             break
-        batches.append(fit_many(model, data, cost, recipe, seeds=next_seeds, progress=progress))
+        batches.append(
+            fit_many(model, data, cost, recipe, seeds=next_seeds, watch=watch, progress=progress)
+        )
         if len(batches) >= 4:  # A new size compiles again, so change it seldom.
             size *= 2
     runs = _chained(batches)
@@ -232,6 +249,34 @@ def _with_goal(
     return replace(recipe, steps=None, epochs=require.count("iterations", iterations))
 
 
+def _status_watches(recipe: Recipe, tolerance: float, every: int) -> dict[str, Watch]:
+    def figures(params: Params, model: Model, data: Data) -> jax.Array:
+        outputs = outputs_of(model, params, data.x, data.h)
+        errors = jnp.abs(outputs - targets_like(outputs, data.y, model))
+        return _right_and_error(errors, data.weight, tolerance)
+
+    every = require.count("the status interval", every)
+    rows = (None,) if recipe.validation is None else (None, "validation")
+    return {
+        name: Watch(figures, own, every, "epochs") for name, own in zip(_STATUS, rows, strict=False)
+    }
+
+
+def _right_and_error(errors: Any, weight: Any, tolerance: float) -> Any:
+    """`(2, ...)` from absolute errors `(..., rows, outputs)`, in NumPy or in JAX as they come."""
+    xp = errors.__array_namespace__()
+    weight = xp.ones(errors.shape[-2], errors.dtype) if weight is None else weight
+    is_counted = (weight > 0).astype(errors.dtype)
+    right = (errors <= tolerance).all(axis=-1) @ is_counted / is_counted.sum()
+    return xp.stack([100 * right, errors.mean(axis=-1) @ weight / weight.sum()])
+
+
+def _unwatched(fit: Fit) -> Fit:
+    """So that whoever resumes it is not asked for the status lines' function."""
+    problem = replace(fit.problem, watches={}, layouts=())
+    return Fit(problem, fit.seed, fit.outcome._replace(watched=[], last_watched=[]))
+
+
 def _met(runs: Population) -> PerMember:
     return runs.status == Status.target_met
 
@@ -246,11 +291,13 @@ def _chained(batches: list[Population]) -> Population:
 def _rows_of(fit: Fit, data: Data) -> list[Data]:
     """The training rows, and then any held-out rows."""
     rows = prepare(fit.model, data, fit.cost_function, fit.recipe, earlier=fit.problem).rows
-    return [_scorable(part, fit.problem.n_outputs) for part in (rows.train, rows.held) if part]
+    return [_scorable(part, fit.problem) for part in (rows.train, rows.held) if part]
 
 
-def _scorable(rows: Data, n_outputs: int) -> Data:
+def _scorable(rows: Data, problem: Problem) -> Data:
     """The rows that count, with one column of y per output."""
+    n_outputs, row = problem.n_outputs, problem.row_shape or (problem.n_inputs,)
+    rows = replace(rows, x=rows.x.reshape(len(rows.x), *row))
     if rows.weight is not None:
         rows = rows.take(rows.weight > 0)
     if rows.y.shape[1] != n_outputs:
@@ -264,10 +311,9 @@ def _figures(predict: Callable[..., np.ndarray], parts: list[Data], tolerance: f
     for rows in parts:
         outputs = predict(rows.x, rows.h).reshape(-1, *rows.y.shape)
         with np.errstate(over="ignore", invalid="ignore"):  # A diverged network's outputs.
-            errors = np.abs(outputs - rows.y)
-            figures.append(100 * (errors <= tolerance).all(axis=-1).mean(axis=-1))
-            figures.append(np.average(errors.mean(axis=-1), -1, rows.weight))
-    return np.stack(figures)
+            errors = np.abs(outputs - rows.y, dtype=np.float64)
+            figures.append(_right_and_error(errors, rows.weight, tolerance))
+    return np.concatenate(figures)
 
 
 def _try(seed: int, iterations: int, success: bool, figures: list[float]) -> Try:

@@ -20,11 +20,11 @@ def finished(problems: Sequence[Problem], outcome: Outcome) -> Outcome:
         places.setdefault(id(problem), []).append(member)
     if len(places) == 1:
         return _of_one(problems[0], outcome)
-    bare = outcome._replace(state={}, log=Log(None, {}))
+    bare = outcome._replace(state={}, log=Log(None, {}), watched=[])
     parts = [_of_one(problems[at[0]], bare.members(at)) for at in places.values()]
     order = np.argsort(np.concatenate(list(places.values())))
     whole = jax.tree.map(lambda *leaves: np.concatenate(leaves)[order], *parts)
-    return whole._replace(state=outcome.state, log=outcome.log)
+    return whole._replace(state=outcome.state).with_logs(outcome.logs)
 
 
 def _of_one(problem: Problem, outcome: Outcome) -> Outcome:

@@ -16,6 +16,7 @@ from jaxnn.training.preparing.prepare import prepare
 from jaxnn.training.problem import Problem
 from jaxnn.training.recipe.recipe import Recipe
 from jaxnn.training.recipe.status import ConvergenceWarning, Diverged, Interrupted, Status
+from jaxnn.training.recipe.watch import Watches
 from jaxnn.training.results.fit import Fit
 
 
@@ -27,6 +28,7 @@ def fit(
     *,
     seed: int = 0,
     init: Params | None = None,
+    watch: Watches | None = None,
     progress: bool | None = None,
 ) -> Fit:
     """Fit one model.
@@ -38,6 +40,7 @@ def fit(
         recipe: By default `default_recipe(model, data)`.
         seed: Picks the starting weights and the order of the rows.
         init: Starting parameters, in the form of `Fit.params`.
+        watch: What to record along the way: a `Watch` for each name in `Fit.watched`.
         progress: Show a progress bar. By default, on long work in a terminal or notebook.
 
     Raises:
@@ -48,7 +51,7 @@ def fit(
     Warns:
         ConvergenceWarning: The steps ran out before the recipe's stop, or there is no optimum.
     """
-    return announce(solve(prepare(model, data, cost, recipe, init), seed, progress))
+    return announce(solve(prepare(model, data, cost, recipe, init, watch=watch), seed, progress))
 
 
 def solve(problem: Problem, seed: int = 0, progress: bool | None = None) -> Fit:

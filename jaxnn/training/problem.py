@@ -4,8 +4,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import jax
 import numpy as np
 
+from jaxnn import require
 from jaxnn.costs import CostLike
 from jaxnn.data import Data, flattened
 from jaxnn.models import Linear, Model, Params, is_built_in, is_dense
@@ -16,6 +18,7 @@ from jaxnn.shapes import Matrix, RowNumbers
 from jaxnn.training.loop.spec import Spec
 from jaxnn.training.recipe.optimizer import is_stock_call, searches
 from jaxnn.training.recipe.recipe import Recipe
+from jaxnn.training.recipe.watch import Watch
 from jaxnn.training.scaling.scaling import Scaling
 
 EDITION = 2
@@ -31,6 +34,7 @@ class Rows:
     train_at: RowNumbers | None = None
     held_from: Data | None = None  # `data` again, or validation rows of the user's.
     held_at: RowNumbers | None = None
+    watched: dict[str, Data] = field(default_factory=dict)  # For watches with rows of their own.
 
     @property
     def train(self) -> Data:
@@ -78,15 +82,23 @@ class Problem:
     n_asked: int | None = None  # The outputs that the model was started for, if it gives others.
     activations: int = 1  # Roughly, for one row.
     n_rows: int | None = None  # The training rows of a weight above 0.
+    watches: dict[str, Any] = field(default_factory=dict)  # None where a file lacks the function.
+    layouts: tuple[Any, ...] = ()  # The pytree that each gives, with a number for each leaf.
 
     rows: Rows = field(default=_ABSENT, metadata=_UNSAVED)
     # In the descent's coordinates. A first axis has one start, or one for each seed.
     init: Params | None = field(default=_ABSENT, metadata=_UNSAVED)
     total_steps: int = field(default=_ABSENT, metadata=_UNSAVED)
     spec: Spec = field(default=_ABSENT, metadata=_UNSAVED)
+    watched_bytes: int = field(default=0, metadata=_UNSAVED)  # At most, for one member.
+    watched_shapes: dict[str, list[Any]] = field(default_factory=dict, metadata=_UNSAVED)
 
     def remembered(self) -> "Problem":
         return replace(self, rows=_ABSENT, init=_ABSENT, total_steps=_ABSENT, spec=_ABSENT)
+
+    @property
+    def first_start(self) -> Params:
+        return jax.tree.map(lambda leaf: leaf[0], self.init)
 
     @property
     def is_regression(self) -> bool:
@@ -99,9 +111,18 @@ class Problem:
 
     @cached_property
     def is_stock(self) -> bool:
-        """Whether the optimizer and the rules hold none either."""
-        are_rules_stock = all(is_stock(type(rule)) for rule in self.recipe.rules)
-        return self.has_stock_cost and is_stock_call(self.recipe.optimizer) and are_rules_stock
+        """Whether the optimizer, the rules and the watches hold none either."""
+        return (
+            self.has_stock_cost
+            and is_stock_call(self.recipe.optimizer)
+            and all(is_stock(type(rule)) for rule in self.recipe.rules)
+            and all(watch.is_ready_made for watch in self.watches.values())
+        )
+
+    def period_of(self, watch: Watch) -> int:
+        """The steps between two of its points."""
+        steps = {"checks": self.interval, "epochs": self.steps_per_epoch, "steps": 1}[watch.unit]
+        return min(watch.every * steps, require.INT32_MAX)
 
     @property
     def is_stepwise(self) -> bool:

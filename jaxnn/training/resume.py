@@ -1,5 +1,6 @@
 """Goes on from the state that a run has left. A lone fit is a population of one here too."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -22,6 +23,7 @@ from jaxnn.training.preparing.sizing import Starts
 from jaxnn.training.problem import Problem
 from jaxnn.training.recipe.recipe import Recipe
 from jaxnn.training.recipe.status import RUNNING, Status
+from jaxnn.training.recipe.watch import Watches
 from jaxnn.training.regression.defaults import steps_before_host
 from jaxnn.training.results.fit import Fit, user_params
 from jaxnn.training.scaling.limits import leaves_rows_raw
@@ -39,6 +41,7 @@ class More:
     epochs: int | None = None
     cost: CostLike | None = None
     recipe: Recipe | None = None
+    watch: Watches | None = None
 
 
 def resume_fit(fit: Fit, more: More, progress: bool | None) -> Fit:
@@ -65,7 +68,7 @@ class Sequel:
         recipe = before.recipe if more.recipe is None else _compatible(more.recipe, before)
         if more.steps is not None or more.epochs is not None:
             recipe = replace(recipe, steps=more.steps, epochs=more.epochs)
-        cost = more.cost or before.cost
+        cost, shared["watch"] = more.cost or before.cost, _watches(before, more.watch)
         self._prepare = partial(prepare, before.model, more.data, cost, recipe, **shared)
         self._before, self._more, self._problem = before, more, self._prepare(earlier=before)
         self.is_same = _is_same(self._problem, before)
@@ -79,6 +82,7 @@ class Sequel:
     def problem_from(self, step: int, earlier: Outcome) -> Problem:
         """For members that go on from `step`."""
         before, more, problem = self._before, self._more, self._problem
+        _require_same_shapes(before, earlier, problem)
         total = problem.total_steps
         if not (more.steps is None and more.epochs is None and more.recipe is None):
             total += step
@@ -127,7 +131,10 @@ class Sequel:
         self, earlier: Outcome, later: Outcome, step: int, ended: PerMember | None = None
     ) -> Outcome:
         """`later`, after the earlier history, and with the `ended` members as they were."""
-        later = later._replace(log=_after(earlier.log, step, later.log))
+        later = later.with_logs(
+            _after(before, step, log)
+            for before, log in zip(self._matching(earlier, later), later.logs, strict=True)
+        )
         if ended is None or not ended.any():
             return later
 
@@ -137,6 +144,23 @@ class Sequel:
         names = (*COSTS, "status", "last_check", *(["params"] if self.is_same else []))
         pairs = ((name, getattr(earlier, name), getattr(later, name)) for name in names)
         return later._replace(**{name: jax.tree.map(as_they_were, *pair) for name, *pair in pairs})
+
+    def _matching(self, earlier: Outcome, later: Outcome) -> Iterator[Log | None]:
+        """The earlier log for each of the later ones, if it has any."""
+        blank = np.full(earlier.log.values["cost"].shape, np.nan, later.cost.dtype)
+        costs = {name: earlier.log.values.get(name, blank) for name in later.log.values}
+        yield Log(earlier.log.steps, costs)
+        by_name = dict(zip(self._before.watches, earlier.watched, strict=True))
+        yield from map(by_name.get, self._problem.watches)
+
+
+def _watches(before: Problem, given: Watches | None) -> Watches:
+    if given is None and (lost := [name for name, own in before.watches.items() if own is None]):
+        raise ValueError(
+            f"a file cannot hold the function of the watch {lost[0]!r}; pass watch= again, or "
+            "watch={} to go on without it"
+        )
+    return before.watches if given is None else given
 
 
 def _among(codes: PerMember, statuses: tuple[Status, ...]) -> PerMember:
@@ -183,14 +207,21 @@ def _split(recipe: Recipe) -> object:
     return isinstance(held.rows, Data), held.slices
 
 
-def _after(earlier: Log, steps: int, later: Log) -> Log:
+def _require_same_shapes(before: Problem, earlier: Outcome, problem: Problem) -> None:
+    for name, last in zip(before.watches, earlier.last_watched, strict=True):
+        shapes = [leaf.shape[1:] for leaf in last]
+        if (now := problem.watched_shapes.get(name, shapes)) != shapes:
+            raise ValueError(
+                f"watch {name!r} gave the shapes {shapes}, and now gives {now}; give it a new name"
+            )
+
+
+def _after(earlier: Log | None, steps: int, later: Log) -> Log:
     """`later`, with the points of a run of `steps` before its own."""
+    if earlier is None:
+        return later
     count = int((earlier.steps <= np.min(later.steps - 1, initial=steps)).sum())
-
-    def joined(name: str, own: np.ndarray) -> np.ndarray:
-        if name not in earlier.values:  # Validation has been added.
-            return np.pad(own, ((0, 0), (count, 0)), constant_values=np.nan)
-        return np.concatenate([earlier.values[name][:, :count], own], axis=1)
-
-    values = {name: joined(name, own) for name, own in later.values.items()}
+    values = jax.tree.map(
+        lambda old, new: np.concatenate([old[:, :count], new], axis=1), earlier.values, later.values
+    )
     return Log(np.concatenate([earlier.steps[:count], later.steps]), values)

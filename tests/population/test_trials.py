@@ -110,3 +110,13 @@ def test_the_command_scores_one_held_out_row_at_every_stage(jaxnn):
     assert f"held-out rows, averaged outputs: {figures}" in out
     assert "; held out: " in out.splitlines()[0]
     assert f"mean of the tries: {figures}" in jaxnn("trials", "--show")[1]
+
+
+def test_status_lines_are_watched_in_the_run_itself(compilations):
+    watched = jn.trials(NET, XOR, max_tries=3, iterations=120, tolerance=0, status_every=25)
+    compilations.clear()
+    lines = list(watched.status(1))
+    assert [line.iterations for line in lines] == [25, 50, 75, 100]
+    assert list(watched.status(1, 50)) == lines[1::2] and not compilations
+    fit = jn.fit(NET, XOR, recipe=replace(plain_backprop(), epochs=75), seed=1)
+    assert lines[2].error == pytest.approx(abs(fit.predict(XOR.x) - XOR.y).mean())

@@ -26,7 +26,7 @@ CASES = {
     "x has no rows": fit(x=np.empty((0, 2)), y=[]),
     "x has 3 rows but y has 2": fit(y=[0, 1]),
     "y must hold real numbers": fit(y=["a", "b", "a"]),
-    r"x must have shape .* got shape \(3, 2, 2\)": fit(x=np.ones((3, 2, 2))),
+    r"y must have shape .* got shape \(3, 2, 2\)": fit(y=np.ones((3, 2, 2))),
     "x holds 1e\\+300, too large for float32": fit(jn.MLP(), x=[0, 1, 1e300], recipe=online(1)),
     "weight must be at least 0, got -1.0 at row 1": fit(weight=[1, -1, 1]),
     "weight is zero for every row": fit(weight=0),

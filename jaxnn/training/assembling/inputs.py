@@ -2,23 +2,27 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxnn.costs import CostLike, as_cost, is_least_squares
 from jaxnn.data import Data
 from jaxnn.ownership import is_stock
+from jaxnn.runtime.meaning import Keyed
 from jaxnn.runtime.memory import aligned_empty, for_each_chunk, padded
 from jaxnn.shapes import Matrix, RowNumbers
 from jaxnn.training.assembling.units import units_of
 from jaxnn.training.loop.order import cycle_of
-from jaxnn.training.loop.spec import Inputs
+from jaxnn.training.loop.spec import Inputs, Watching
 from jaxnn.training.problem import Problem
 from jaxnn.training.recipe.optimizer import OptimizerLike, setting_of
 from jaxnn.training.recipe.setting import Setting
 from jaxnn.training.recipe.stopping import StopRule
+from jaxnn.training.recipe.watch import READY_MADE, Watch
 from jaxnn.training.regression.defaults import optimizer_of
 from jaxnn.training.scaling.scaling import Scaling
 from jaxnn.training.scaling.units import Units
@@ -41,7 +45,21 @@ def numbers_of(problem: Problem) -> Inputs:
         booked_share=booked_share,
         n_rows=np.int32(rows.n_train) if problem.spec.padded else None,
         n_held=np.int32(rows.n_held) if problem.spec.padded and recipe.holdout else None,
+        watches=tuple(_watching(problem, watch) for watch in problem.watches.values()),
     )
+
+
+def _watching(problem: Problem, watch: Watch) -> Watching:
+    scaling = problem.scaling and replace(
+        problem.scaling, bounds=None, x_spread=None, deferred=False
+    )
+    if scaling and problem.small_width is not None:
+        x_map = padded(scaling.x_map, problem.n_inputs, problem.small_width)
+        scaling = replace(scaling, x_map=x_map)
+    function = Keyed(watch.function, None)
+    if isinstance(watch.function, str):
+        function = Keyed(READY_MADE[watch.function], watch.function)
+    return Watching(np.int32(problem.period_of(watch)), scaling, None, function)
 
 
 def _settings(
@@ -74,7 +92,25 @@ def inputs_of(problem: Problem, make: Callable[..., Matrix]) -> Inputs:
         validation=rows.held_from and store(rows.held_from, rows.held_at, spec.n_held),
         cycle=cycle_of(train.h) if spec.shuffle == "alternate" and train.h is not None else None,
         least_start=_cost_of_zeros(train.y[: rows.n_train]) if is_squared else 1.0,
+        watches=tuple(
+            replace(watching, rows=_watched_rows(problem, make, name))
+            for name, watching in zip(problem.watches, numbers.watches, strict=True)
+        ),
     )
+
+
+def _watched_rows(problem: Problem, make: Callable[..., Matrix], name: str) -> Data | None:
+    watch, rows = problem.watches[name], problem.rows
+    if watch.function == "params":
+        return None
+    data: Any = rows.held_from if isinstance(watch.data, str) else rows.watched.get(name, rows.data)
+    at = rows.train_at if watch.data is None else None
+    at = rows.held_at if isinstance(watch.data, str) else at
+    shape = (len(data.x if at is None else at), *problem.signature(problem.n_inputs).row)
+    x_type = np.dtype(problem.integers or problem.dtype)
+    rest = tuple(_picked(field, at) for field in (data.y, data.h, data.weight))
+    rest = jax.tree.map(lambda field: field.astype(problem.dtype), rest)
+    return Data(make(_stored_inputs, data.x, shape, x_type, at, None, False), *rest)
 
 
 def _cost_of_zeros(y: Matrix) -> float:

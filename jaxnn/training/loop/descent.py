@@ -121,7 +121,7 @@ def _read_by_step(
         own = Objective(spec, inputs)
         n_real = jnp.minimum(own.n_rows - quotient(step, own.per_epoch)[1] * n_real, n_real)
         batch = masked(batch, n_real)
-    numbers = inputs._replace(train=None, validation=None, cycle=None)  # type: ignore[arg-type]
+    numbers = inputs._replace(train=None, validation=None, cycle=None, watches=())  # type: ignore[arg-type]
     number = origin + step if spec.training_mode else None
     return numbers, batch, jnp.asarray(n_real, spec.dtype), number
 

@@ -58,7 +58,7 @@ class _Stretch(NamedTuple):
     clock: Clock
     state: Named
     next_begin: Begin
-    logs: tuple[Log, ...] = ()
+    logs: tuple[list[Log], ...] = ()  # Of each stretch.
     ending: Any = None  # What `Member.finish` gave.
 
 
@@ -88,13 +88,17 @@ class _Runner:
 
     def stretch(self, done: _Stretch, **limits: Count) -> _Stretch:
         clock = Clock(*np.array(done.clock._replace(**limits), np.int32))
-        counts, state, log, ending = self._program.run(
+        counts, state, logs, ending = self._program.run(
             self._leaves, done.state, clock, np.int32(done.next_begin)
         )
-        step, last_check, logged = np.asarray(counts).tolist()
-        log = jax.tree.map(lambda column: np.asarray(column)[:logged].copy(), log)
+        step, last_check, *filled = np.asarray(counts).tolist()
+        logs = [_first(count, log) for count, log in zip(filled, logs, strict=True)]
         clock = done.clock._replace(step=step, last_check=last_check)
-        return _Stretch(clock, state, Begin.at_state, (*done.logs, log), ending)
+        return _Stretch(clock, state, Begin.at_state, (*done.logs, logs), ending)
+
+
+def _first(count: int, log: Log) -> Log:
+    return jax.tree.map(lambda column: np.asarray(column)[:count].copy(), log)
 
 
 def _optimizer_in(state: Named) -> dict[str, object]:
@@ -122,13 +126,18 @@ def _collect(block: Block, done: _Stretch, unfinished: Status) -> Outcome:
     blown_up = ~np.isfinite(ending["last_cost"]) | (ending["last_cost"] > LOST * start_cost)
     status = np.where(blown_up, Status.diverged.code, status).astype(np.int8)
 
-    steps, values = np.concatenate([log.steps for log in done.logs]), {}
-    for name in done.logs[0].values:
-        logged = np.concatenate([log.values[name] for log in done.logs]).reshape(-1, width).T
-        values[name] = np.where(steps[None, :] <= state["steps"][:, None], logged, np.nan)
+    def by_member(*stretches: np.ndarray) -> np.ndarray:
+        points = np.concatenate(stretches)
+        return points[None] if width == 1 else points.swapaxes(0, 1)
+
+    def whole(*parts: Log) -> Log:
+        steps, values = zip(*parts, strict=True)
+        return Log(np.concatenate(steps), jax.tree.map(by_member, *values))
+
+    history, *watched = map(whole, *done.logs)
     how = {
         "status": status,
         "steps": state["steps"],
         "last_check": np.minimum(state["steps"], done.clock.last_check),
     }
-    return Outcome(**ending, **how, state=state, log=Log(steps, values))
+    return Outcome(**ending, **how, state=state, log=history, watched=watched)

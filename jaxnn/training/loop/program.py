@@ -50,10 +50,10 @@ def _source(spec: Spec, structure: Any, leaves: list[Array]) -> Source:
         state = jax.tree.unflatten(jax.tree.structure(like), [saved[name] for name in named(like)])
         fresh = partial(start, leaves, state.point.params, begin == Begin.at_seed)
         state = jax.lax.cond(begin == Begin.at_state, lambda: state, fresh)
-        counts, state, log, ending = advance(
+        counts, state, logs, ending = advance(
             Members(spec, structure.unflatten(leaves)), state, clock
         )
-        return counts, named(state), log, ending
+        return counts, named(state), logs, ending
 
     width = (spec.width,) if spec.width > 1 else ()
     params = jax.tree.map(

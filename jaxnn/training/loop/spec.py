@@ -1,7 +1,9 @@
 """What the loop takes. A new `Spec` compiles; `Inputs` are traced, and so change for free."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import jax
 
 from jaxnn.data import Data
 from jaxnn.models import Params
@@ -12,6 +14,7 @@ from jaxnn.training.loop.clock import Clock
 from jaxnn.training.loop.order import Cycle
 from jaxnn.training.loop.state import Named
 from jaxnn.training.recipe.setting import Setting
+from jaxnn.training.scaling.scaling import Scaling
 from jaxnn.training.scaling.units import Units
 
 
@@ -51,6 +54,17 @@ class Spec:
         return self.batch_size == self.n_rows
 
 
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Watching:
+    """A watch as the loop takes it. It has its own rows, so it changes nothing in the descent."""
+
+    period: Count  # Steps from one point to the next.
+    scaling: Scaling | None  # From the descent's parameters to the user's.
+    rows: Data | None  # In the user's units, without padding.
+    function: Keyed = field(metadata={"static": True})
+
+
 class Inputs(NamedTuple):
     """One member's rows and numbers."""
 
@@ -69,6 +83,7 @@ class Inputs(NamedTuple):
     train: Data = None  # type: ignore[assignment]  # Row weights have a mean of 1.
     validation: Data | None = None
     cycle: Cycle | None = None
+    watches: tuple[Watching, ...] = ()
 
 
 class Block(NamedTuple):

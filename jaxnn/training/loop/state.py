@@ -1,5 +1,6 @@
 """What the loop carries and leaves. Files store each leaf by its name, so fields may be added."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
@@ -37,14 +38,17 @@ class State(NamedTuple):
 
 
 class Log(NamedTuple):
-    """What the checks recorded."""
+    """What the checks or a watch recorded."""
 
     steps: Any  # `(points,)`.
-    values: dict[str, Any]  # In an `Outcome`, `(members, points)`, and NaN past a member's end.
+    values: Any  # A pytree. In an `Outcome` each leaf is `(members, points, ...)`.
 
 
 class Outcome(NamedTuple):
-    """What a run leaves, in NumPy. All but the log's steps have a member axis first."""
+    """What a run leaves, in NumPy. All but the logs' steps have a member axis first.
+
+    A log's points past a member's own steps mean nothing.
+    """
 
     params: Params  # The kept ones, in the descent's coordinates until they are folded.
     cost: PerMember  # Theirs, in the user's units.
@@ -55,13 +59,25 @@ class Outcome(NamedTuple):
     steps: PerMember
     last_check: PerMember
     state: Named
-    log: Log
+    log: Log  # Its values are a dict of costs.
+    watched: list[Log]  # For each of the problem's watches. The values are a list of leaves,
+    last_watched: list[list[np.ndarray]]  # as are those for the last parameters.
+
+    @property
+    def logs(self) -> list[Log]:
+        return [self.log, *self.watched]
+
+    def with_logs(self, logs: Iterable[Log]) -> "Outcome":
+        history, *watched = logs
+        return self._replace(log=history, watched=watched)
 
     def members(self, index: Any) -> "Outcome":
         """The outcome of the members that `index` picks."""
-        own = self._replace(log=Log(None, self.log.values))
+        own = self.with_logs(Log(None, log.values) for log in self.logs)
         picked = jax.tree.map(lambda leaf: np.asarray(leaf)[index], own)
-        return picked._replace(log=Log(self.log.steps, picked.log.values))
+        return picked.with_logs(
+            Log(a.steps, b.values) for a, b in zip(self.logs, picked.logs, strict=True)
+        )
 
 
 COSTS = Outcome._fields[1:5]

@@ -59,13 +59,9 @@ def as_rows(model: Model, data: Data, columns: Any, name: str = "") -> Data:
 
 
 def as_further_rows(problem: Problem, data: Data, name: str) -> Data:
-    """Other rows than the training ones, held to what is required of those."""
-    model = problem.model
-    rows = as_rows(model, data, (problem.columns, problem.target_columns), name)
-    rows = replace(rows, x=problem.as_table(rows.x, f"{name} x"))
-    require_targets(model, problem.cost, rows, problem.n_outputs, f"{name} y")
-    require_integers(problem, rows.x, f"{name} x")
-    return rows
+    """Other rows than the training ones, as a table with the same inputs."""
+    rows = as_rows(problem.model, data, (problem.columns, problem.target_columns), name)
+    return replace(rows, x=problem.as_table(rows.x, f"{name} x"))
 
 
 def require_integers(problem: Problem, x: Matrix, name: str) -> None:

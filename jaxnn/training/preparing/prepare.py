@@ -8,13 +8,14 @@ from jaxnn.data import Data, flattened, names_in
 from jaxnn.models import Model, Params, has_own_equation
 from jaxnn.training.loop.clock import MAX_STEPS
 from jaxnn.training.networks.standardising import widened
-from jaxnn.training.preparing import arguments, format_1, sizing
+from jaxnn.training.preparing import arguments, format_1, sizing, watches
 from jaxnn.training.preparing.defaults import recipe_for, scaling_for
 from jaxnn.training.preparing.fingerprint import fingerprint
 from jaxnn.training.preparing.holding_out import hold_out
 from jaxnn.training.preparing.specifying import Meanings, spec_of, with_meaning
 from jaxnn.training.problem import EDITION, Problem
 from jaxnn.training.recipe.recipe import Recipe
+from jaxnn.training.recipe.watch import Watches, as_watches
 from jaxnn.training.regression.defaults import small_width, steps_before_host
 from jaxnn.training.scaling.limits import leaves_rows_raw
 from jaxnn.training.scaling.scaling import absorbs_scaling
@@ -27,6 +28,7 @@ def prepare(
     recipe: Recipe | None = None,
     init: Params | sizing.Starts | None = None,
     *,
+    watch: Watches | None = None,
     earlier: Problem | None = None,
     edition: int = EDITION,
     meanings: Meanings | None = None,
@@ -43,13 +45,15 @@ def prepare(
     cost = default_cost(model) if cost is None else cost
     # Each of these steps settles more of the problem, which nobody else holds yet.
     problem, data = _sized(model, data, cost, recipe, init, earlier, edition)
+    require.settle(problem, watches=as_watches(watch))
     train = _settle_rows(problem, data, earlier)
     _settle_units(problem, train, earlier)
     _settle_steps(problem, earlier, pads=most_rows is None)
     require.settle(problem, spec=spec_of(problem, train, most_rows))
-    if problem.is_stock:
-        return problem
-    return with_meaning(problem, {} if meanings is None else meanings)
+    meanings = {} if meanings is None else meanings
+    if not problem.is_stock:
+        problem = with_meaning(problem, meanings)
+    return watches.with_layouts(problem, meanings) if problem.watches else problem
 
 
 def _sized(
@@ -109,10 +113,13 @@ def _settle_rows(problem: Problem, data: Data, earlier: Problem | None) -> Data:
     recipe, own_held = problem.recipe, None
     if recipe.holdout and isinstance(recipe.holdout.rows, Data):
         own_held = arguments.as_further_rows(problem, recipe.holdout.rows, "validation")
+        model, cost, n_outputs = problem.model, problem.cost, problem.n_outputs
+        arguments.require_targets(model, cost, own_held, n_outputs, "validation y")
         require.settle(problem, fingerprint=fingerprint(own_held, start=problem.fingerprint))
     if earlier and earlier.edition == 1 and format_1.has_same_rows(earlier, recipe, data, own_held):
         require.settle(problem, edition=1, fingerprint=earlier.fingerprint)
     rows = hold_out(problem, data, own_held)
+    rows.watched.update(watches.own_rows(problem))
     train = rows.train
     n_rows = len(train.x) if train.weight is None else int(np.count_nonzero(train.weight))
     require.settle(problem, rows=rows, n_rows=n_rows)
@@ -132,7 +139,8 @@ def _settle_units(problem: Problem, train: Data, earlier: Problem | None) -> Non
 
     # Raw rows may hold a small spread on a large shift, which float32 would lose.
     is_raw = leaves_rows_raw(model, cost, scaling)
-    dtype = problem.recipe.dtype or ("float64" if is_regression or is_raw else "float32")
+    is_fine = is_regression or is_raw or (problem.watches and watches.blurs_in_float32(scaling))
+    dtype = problem.recipe.dtype or ("float64" if is_fine else "float32")
     dtype = earlier.dtype if earlier else dtype
     folded = is_regression and dtype == "float64"
     folded |= is_raw and absorbs_scaling(model) and has_own_equation(model)
@@ -140,9 +148,11 @@ def _settle_units(problem: Problem, train: Data, earlier: Problem | None) -> Non
     if problem.integers:
         if dtype == "float32":
             require.settle(problem, integers=problem.integers.replace("64", "32"))
-        arguments.require_integers(problem, problem.rows.data.x, "x")
-        if held := problem.rows.held_from:
-            arguments.require_integers(problem, held.x, "validation x")
+        rows = problem.rows
+        tables = {f"watch {name!r}: x": own for name, own in rows.watched.items()}
+        for name, own in {"x": rows.data, "validation x": rows.held_from, **tables}.items():
+            if own is not None:
+                arguments.require_integers(problem, own.x, name)
 
 
 def _settle_steps(problem: Problem, earlier: Problem | None, pads: bool) -> None:

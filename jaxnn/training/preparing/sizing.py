@@ -1,15 +1,17 @@
 """Settles how a model meets its rows: their shape and type, its outputs, and any given start."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from jaxnn.costs import CostLike, as_cost, sees_parameters
-from jaxnn.data import Data, holds_exactly, is_number_list
+from jaxnn.data import Data, as_arrays, flattened, holds_exactly, is_number_list
 from jaxnn.models import Model, Params, has_own_equation, is_dense
 from jaxnn.models.sizes import Measures, Signature, assumed, param_shapes, traced
 from jaxnn.targets import count_outputs
+from jaxnn.training.preparing import arguments
 from jaxnn.training.recipe.recipe import Recipe
 
 
@@ -71,6 +73,15 @@ def leaves_of(init: Params, count: int) -> list[Any]:
     leaves = jax.tree.leaves(init, is_number_list)
     arrays = [leaf for leaf in leaves if hasattr(leaf, "shape")]
     return arrays if len(arrays) == count else leaves
+
+
+def ranks_of(model: Model, data: Data) -> list[int]:
+    """How many axes each leaf of the parameters has."""
+    arguments.require_model(model)
+    rows = as_arrays(data, finite_x=False)
+    table = replace(rows, x=flattened(rows.x))
+    signature = signature_for(model, table, row_shape_of(model, data.x, rows.x), None)
+    return [len(shape) for shape in _shapes_for(model, signature)]
 
 
 def as_init(

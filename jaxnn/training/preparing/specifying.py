@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -32,21 +32,30 @@ from jaxnn.training.problem import Problem
 from jaxnn.training.recipe.optimizer import is_stock_call, searches
 from jaxnn.training.regression.defaults import optimizer_of
 
-Meanings: TypeAlias = dict[Hashable, tuple[str, str]]
+Meanings: TypeAlias = dict[Hashable, tuple[Any, str]]
+
+
+def stand_ins(problem: Problem) -> tuple[Inputs, Params]:
+    """The shapes and types of one member's inputs and parameters."""
+    spec, shapes = problem.spec, problem.shapes
+    if problem.small_width is not None:
+        shapes = param_shapes(problem.model, spec.signature)
+    inputs = inputs_of(problem, _shape_alone)._replace(cycle=None)
+    return (
+        jax.tree.map(lambda a: jax.ShapeDtypeStruct(np.shape(a), type_of(a, spec.dtype)), inputs),
+        jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, type_in(spec.dtype, a)), shapes),
+    )
 
 
 def with_meaning(problem: Problem, known: Meanings) -> Problem:
     """For a problem that holds code of the user's."""
-    recipe = problem.recipe
-    inputs = jax.tree.map(
-        lambda leaf: jax.ShapeDtypeStruct(np.shape(leaf), type_of(leaf, problem.dtype)),
-        inputs_of(problem, _shape_alone)._replace(cycle=None),
-    )
+    recipe, (inputs, params) = problem.recipe, stand_ins(problem)
+    inputs = inputs._replace(watches=())  # A fit computes the same whatever is watched.
     leaves, structure = jax.tree.flatten(inputs)
     code = map(id, (problem.model, problem.cost, recipe.optimizer, *recipe.rules))
     if (key := (problem.spec, structure, *leaves, *code)) not in known:
         with precision(problem.dtype):
-            known[key] = _meanings(problem, inputs)
+            known[key] = _meanings(problem, inputs, params)
     of_cost, of_descent = known[key]
     return replace(
         problem, meaning=of_cost, spec=replace(problem.spec, meaning=f"{of_cost}:{of_descent}")
@@ -94,13 +103,9 @@ def spec_of(problem: Problem, train: Data, most_rows: int | None) -> Spec:
     )
 
 
-def _meanings(problem: Problem, inputs: Inputs) -> tuple[str, str]:
+def _meanings(problem: Problem, inputs: Inputs, params: Params) -> tuple[str, str]:
     """Of the model with the cost, which a resumed fit compares, and of the optimizer and rules."""
     model, spec, recipe = problem.model, problem.spec, problem.recipe
-    shapes = problem.shapes if problem.small_width is None else param_shapes(model, spec.signature)
-    params = jax.tree.map(
-        lambda leaf: jax.ShapeDtypeStruct(leaf.shape, type_in(spec.dtype, leaf)), shapes
-    )
 
     def costs(inputs: Inputs, params: Params) -> object:
         """Each use that the loop makes of the model and the cost, at the shapes it has there."""

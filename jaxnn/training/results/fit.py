@@ -18,35 +18,8 @@ from jaxnn.training.recipe.recipe import Recipe
 from jaxnn.training.recipe.status import BY_CODE, Status
 from jaxnn.training.regression.defaults import without_drift
 from jaxnn.training.results import prediction
+from jaxnn.training.results.records import History, Records, Source, history_of
 from jaxnn.training.scaling.scaling import Scaling, absorbs_scaling
-
-
-@dataclass(frozen=True, eq=False)
-class History:
-    """Costs along the way. As an array or a sequence, it is `cost`.
-
-    It has a point for each check (by default, each epoch) up to 2,048, then for every second
-    check until their number has doubled, and so on.
-
-    Attributes:
-        steps: `(points,)`.
-        cost: The training cost, `(points,)`. With mini-batches it is the mean over the batches
-            since the last check, unless a stop rule or `keep` needs it measured afresh.
-        validation_cost: `(points,)`, without the penalty; None without validation.
-    """
-
-    steps: np.ndarray
-    cost: np.ndarray
-    validation_cost: np.ndarray | None
-
-    def __len__(self) -> int:
-        return len(self.cost)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.cost[index]
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.array(self.cost, dtype, copy=copy)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -103,19 +76,17 @@ class Fit:
 
     @cached_property
     def history(self) -> History:
-        outcome, log = self.outcome, self.outcome.log
-        count = int((log.steps <= self.steps).sum())
-        closes = not count or log.steps[count - 1] < self.steps
+        return history_of([self._source], ())
 
-        def column(logged: np.ndarray, last: np.ndarray) -> np.ndarray:
-            return np.append(logged[:count], last) if closes else logged[:count]
+    @cached_property
+    def watched(self) -> Records:
+        """A `Watched` for each name in `watch`."""
+        return Records([self._source], ())
 
-        held_out = log.values.get("validation_cost")
-        return History(
-            column(log.steps, outcome.steps),
-            column(log.values["cost"], outcome.last_cost),
-            None if held_out is None else column(held_out, outcome.last_validation_cost),
-        )
+    @property
+    def _source(self) -> Source:
+        first = np.zeros(1, int)
+        return Source(self.problem, self.outcome.members(np.newaxis), first, first)
 
     def predict(
         self, x: ArrayLike, h: ArrayLike | None = None, *, dtype: str | None = None

@@ -4,18 +4,22 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxnn import require
 from jaxnn.models import Params
 from jaxnn.training.loop.state import Outcome
 from jaxnn.training.problem import Problem
 from jaxnn.training.recipe.status import BY_CODE, Status
 from jaxnn.training.results import prediction
+from jaxnn.training.results.comparison import Comparison, compared
 from jaxnn.training.results.fit import Fit, user_params
+from jaxnn.training.results.records import History, Records, Source, history_of
+from jaxnn.training.results.settings import varying
 from jaxnn.training.results.summary import Summary, summarise
 
 if TYPE_CHECKING:
@@ -23,27 +27,30 @@ if TYPE_CHECKING:
 
 PROBLEM, GROUP, ROW, SEED = range(4)
 _MEMBERS_AT_ONCE = 4096
+_SCORES = ("cost", "validation_cost", "steps", "epochs")
+Score: TypeAlias = "str | Callable[[Population], ArrayLike] | None"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Population:
     """An array of fits. Indexing gives a `Fit`, or a smaller `Population` as NumPy would.
 
-    Its axes are those of data, cost and recipe that were given as lists, then the seeds.
+    Its axes are those of model, data, cost and recipe that were given as lists, then the seeds.
     """
 
-    problems: tuple[Problem, ...]  # One for each combination of data, cost and recipe.
+    problems: tuple[Problem, ...]  # At first, one for each combination of the lists.
     groups: tuple[Outcome, ...]  # One for each set of members that shared a program.
     members: np.ndarray  # `(*shape, 4)`: each member's problem, group, row in the group, and seed.
-    grid: dict[str, int]  # The lists that `problems` runs over, and their lengths.
+    grid: dict[str, int]  # The lists that were given, and their lengths.
     seconds_per_step: float
+    cells: tuple[int, ...]  # Each problem's flat place in the grid.
 
     @classmethod
     def of(cls, fits: Sequence[Fit]) -> "Population":
         """Fits of one model as a population with one axis."""
         members = np.array([(at, at, 0, fit.seed) for at, fit in enumerate(fits)], np.int64)
         groups = tuple(fit.outcome.members(np.newaxis) for fit in fits)
-        return cls(tuple(fit.problem for fit in fits), groups, members, {}, 0.0)
+        return cls(tuple(fit.problem for fit in fits), groups, members, {}, 0.0, (0,) * len(fits))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -103,8 +110,50 @@ class Population:
     def params(self) -> Params:
         """`Fit.params` of all members, with the population's axes in front."""
         parts = [(at, user_params(problem, params)) for at, problem, params in self._alike()]
+        if len({jax.tree.structure(params) for _, params in parts}) > 1:
+            raise ValueError("the members' parameters differ in structure; index one model")
         places = [at for at, _ in parts]
         return jax.tree.map(lambda *leaves: self._placed(places, leaves), *(p for _, p in parts))
+
+    @cached_property
+    def history(self) -> History:
+        """The members' costs, `(*shape, points)`."""
+        return history_of(self._sources(), self.shape)
+
+    @cached_property
+    def watched(self) -> Records:
+        """A `Watched` for each name in `watch`, with values `(*shape, points, ...)`."""
+        return Records(self._sources(), self.shape)
+
+    def scores(self, by: Score = None) -> np.ndarray:
+        """One number for each member, and NaN for one that diverged.
+
+        Args:
+            by: "cost", "validation_cost", "steps" or "epochs"; the name of a watch, for its last
+                value; or a function that gives such an array for a population. By default the
+                validation cost, or the cost without validation.
+        """
+        by = by or self.default_score()
+        if callable(by):
+            values = by(self)
+        else:
+            require.choice("by", by, (*self.watched.scalars(), *_SCORES))
+            values = self.watched.last(by) if by in self.watched else getattr(self, by)
+        if np.shape(values) != self.shape:
+            raise ValueError(f"by must give the shape {self.shape}, got {np.shape(values)}")
+        return np.where(self.status == Status.diverged, np.nan, np.asarray(values, float))
+
+    def compare(
+        self, other: "Population", by: Score = None, confidence: float = 0.95
+    ) -> Comparison:
+        """These members' `scores` less those of `other`, paired by seed, with an interval."""
+        require.instance("other", other, Population)
+        if by is None and (by := self.default_score()) != other.default_score():
+            raise ValueError("only one of the two was validated; say what to compare them by")
+        seeds, scores = zip(
+            *((own.seeds.ravel(), own.scores(by).ravel()) for own in (self, other)), strict=True
+        )
+        return compared(by if isinstance(by, str) else "score", seeds, scores, confidence)
 
     def predict(self, x: ArrayLike, h: ArrayLike | None = None) -> np.ndarray:
         """`Fit.predict` of all members: `(*shape, rows)` or `(*shape, rows, outputs)`."""
@@ -129,32 +178,38 @@ class Population:
     def best(self) -> Fit:
         """The member of lowest validation cost, or of lowest cost if none was validated."""
         sound = self._sound()
-        has_validation = np.array(
-            [problem.recipe.validation is not None for problem in self.problems]
-        )
-        validated = has_validation[sound.members[:, PROBLEM]]
-        if validated.any() and not validated.all():
-            raise ValueError("only some members were validated, so they cannot be ranked together")
-        costs = sound.validation_cost if validated.all() else sound.cost
-        return sound[np.nan_to_num(costs, nan=np.inf).argmin()]
+        return sound[np.nan_to_num(getattr(sound, sound.default_score()), nan=np.inf).argmin()]
 
     def ensemble(self) -> "Ensemble":
         """The average of all members that did not diverge."""
         return Ensemble(self._sound())
 
     def to_frame(self) -> "pd.DataFrame":
-        """One row per member: its place in each list given to `fit_many`, and its results."""
+        """One row per member: its place in each list, the settings that vary, and its results.
+
+        A watch that gives one number has a column for its last value.
+        """
         import pandas as pd
 
-        problem = self.members[..., PROBLEM].ravel()
-        places = np.unravel_index(problem, tuple(self.grid.values())) if self.grid else ()
-        names = (f"{name}_index" for name in self.grid)
-        columns: dict[str, Any] = dict(zip(names, places, strict=True))
-        columns |= {"seed": self.seeds, "status": self.status.astype(str), "steps": self.steps}
-        columns |= {"epochs": self.epochs, "cost": self.cost}
+        results = {"seed": self.seeds, "status": self.status.astype(str), "steps": self.steps}
+        results |= {"epochs": self.epochs, "cost": self.cost}
         if any(problem.recipe.validation is not None for problem in self.problems):
-            columns["validation_cost"] = self.validation_cost
-        return pd.DataFrame({name: values.ravel() for name, values in columns.items()})
+            results["validation_cost"] = self.validation_cost
+        places = np.unravel_index(self.cells, tuple(self.grid.values())) if self.grid else ()
+        settings: dict[str, Any] = {
+            f"{k}_index": at for k, at in zip(self.grid, places, strict=True)
+        }
+        if len(set(sizes := [problem.n_rows for problem in self.problems])) > 1:
+            settings["rows"] = sizes
+        parts = [name for name in self.grid if name != "data"]
+        settings |= varying(self.problems, parts, [*settings, *results])
+        for name in self.watched.scalars() if self.size else ():
+            is_free = name not in results and name not in settings
+            results[name if is_free else f"watched_{name}"] = self.watched.last(name)
+        frame = pd.DataFrame(settings, range(len(self.problems))).iloc[
+            self.members[..., PROBLEM].ravel()
+        ]
+        return frame.reset_index(drop=True).assign(**{k: v.ravel() for k, v in results.items()})
 
     def compact(self) -> "Population":
         """The same members, without the rest of the population that they were indexed from."""
@@ -171,6 +226,10 @@ class Population:
             f"Population(shape={self.shape}{''.join(f', {n} {s}' for s, n in counts.items() if n)})"
         )
 
+    def place_of(self, problem: int) -> tuple[int, ...]:
+        """Its position in each list of the grid."""
+        return tuple(map(int, np.unravel_index(self.cells[problem], tuple(self.grid.values()))))
+
     def require_members(self) -> None:
         if not self.size:
             raise ValueError("the population has no members: the selection is empty")
@@ -182,6 +241,23 @@ class Population:
             raise ValueError("no member is left: all have diverged; try a lower learning rate")
         return sound
 
+    def default_score(self) -> str:
+        """What the members are ranked by."""
+        validated = np.array([problem.recipe.validation is not None for problem in self.problems])
+        validated = validated[self.members[..., PROBLEM]]
+        if validated.any() and not validated.all():
+            raise ValueError("only some members were validated, so they cannot be ranked together")
+        return "validation_cost" if validated.all() else "cost"
+
+    def _sources(self) -> list[Source]:
+        self.require_members()
+        members = self.members.reshape(-1, 4)
+        return [
+            Source(self.problems[problem], self.groups[group], members[at, ROW], at)
+            for at in places_alike(members[:, GROUP])
+            for problem, group in [members[at[0], [PROBLEM, GROUP]]]
+        ]
+
     def _gather(self, read: Callable[[Outcome], np.ndarray]) -> np.ndarray:
         values = [read(group) for group in self.groups]
         starts = np.cumsum([0, *map(len, values)])
@@ -192,13 +268,14 @@ class Population:
         self.require_members()
         first: dict[Any, int] = {}
         kinds = [
-            first.setdefault((id(problem.scaling), problem.columns, problem.flat), number)
+            first.setdefault(
+                (id(problem.scaling), problem.columns, problem.flat, problem.row_shape), number
+            )
             for number, problem in enumerate(self.problems)
         ]
         members = self.members.reshape(-1, 4)
         key = np.array(kinds)[members[:, PROBLEM]] * len(self.groups) + members[:, GROUP]
-        order = np.argsort(key, kind="stable")
-        for alike in np.split(order, np.flatnonzero(np.diff(key[order])) + 1):
+        for alike in places_alike(key):
             problem, group = members[alike[0], [PROBLEM, GROUP]]
             leaves, structure = jax.tree.flatten(self.groups[group].params)
             for start in range(0, len(alike), _MEMBERS_AT_ONCE):
@@ -220,13 +297,21 @@ class Population:
 
     def _placed(self, places: Sequence[np.ndarray], parts: Sequence[np.ndarray]) -> np.ndarray:
         if len(shapes := {part.shape[1:] for part in parts}) > 1:
-            raise ValueError(f"the members differ in shape, {sorted(shapes)}; index one data set")
+            raise ValueError(
+                f"the members differ in shape, {sorted(shapes)}; index one model or data set"
+            )
         whole = np.empty(
             (self.size, *parts[0].shape[1:]), np.result_type(*{p.dtype for p in parts})
         )
         for at, part in zip(places, parts, strict=True):
             whole[at] = part
         return whole.reshape(*self.shape, *whole.shape[1:])
+
+
+def places_alike(keys: np.ndarray) -> list[np.ndarray]:
+    """For each value among `keys`, the places that have it, in order."""
+    order = np.argsort(keys, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -237,8 +322,16 @@ class Ensemble:
 
     def predict(self, x: Any, h: ArrayLike | None = None) -> np.ndarray:
         """In the shape of `Fit.predict`."""
+        return self._mean(lambda outputs: outputs, x, h)
+
+    def spread(self, x: Any, h: ArrayLike | None = None) -> np.ndarray:
+        """The standard deviation of the members' outputs about `predict`, in its shape."""
+        mean = self.predict(x, h)
+        return np.sqrt(self._mean(lambda outputs: (outputs - mean) ** 2, x, h))
+
+    def _mean(self, of: Callable[[np.ndarray], np.ndarray], x: Any, h: ArrayLike | None) -> Any:
         # A few members at a time, so that memory does not grow with members times rows.
         size = max((1 << 22) // max(len(x), 1), 1)
         parts = (self.members[start : start + size] for start in range(0, len(self.members), size))
-        total: Any = sum(part.predict(x, h).sum(axis=0, dtype=float) for part in parts)
+        total = sum(of(part.predict(x, h)).sum(axis=0, dtype=float) for part in parts)
         return total / len(self.members)

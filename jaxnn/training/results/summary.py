@@ -6,6 +6,8 @@ from statistics import NormalDist
 
 import numpy as np
 
+from jaxnn import require
+
 
 @dataclass(frozen=True)
 class Summary:
@@ -58,8 +60,7 @@ class Summary:
 def summarise(
     success: np.ndarray, iterations: np.ndarray, seconds: float, confidence: float = 0.95
 ) -> Summary:
-    if not 0 < confidence < 1:
-        raise ValueError(f"confidence must lie between 0 and 1, got {confidence!r}")
+    require.share("confidence", confidence)
     tries, successes = len(success), int(success.sum())
     if not tries:
         nan = math.nan
