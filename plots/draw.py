@@ -1,6 +1,7 @@
 """Draws every figure in this folder: `make plots`. It needs TensorFlow.
 
 The Boolean map is drawn from its CSV, which `jaxnn boolmap --published --out plots` writes.
+The studies in examples/ draw their own.
 """
 
 from dataclasses import replace
@@ -65,11 +66,29 @@ def classifications():
 
 def learning_rates():
     line = jn.Data(np.arange(5.0), 2 * np.arange(5.0) + 1)
-    rates = (0.01, 0.1, 0.25, 0.31)
-    fits = {
-        f"rate {r}": jn.fit(jn.LinearRegression(), line, recipe=descent(r, steps=60)) for r in rates
-    }
+    rates = (0.01, 0.1, 0.25, 0.5)
+    recipes, watch = [descent(rate, steps=60) for rate in rates], {"path": jn.Watch("params")}
+    runs = jn.fit_many(jn.LinearRegression(), line, recipe=recipes, watch=watch)
+    fits = {f"rate {rate}": fit for rate, fit in zip(rates, runs[:, 0], strict=True)}
     yield "cost_curves", plot.cost_curves(fits)
+    yield "cost_contours", plot.cost_contours(fits["rate 0.25"], line, ["slope"])
+
+
+def digits():
+    table = datasets.load_digits()
+    images = jn.Data(table.images / 16, table.target)
+    train, held_out = images.take(slice(1280)), images.take(slice(1280, None))
+    fit = jn.fit(jn.LogisticRegression(), train, jn.CrossEntropy(l2=10.0))
+    yield "weight_images", plot.weight_images(fit)
+    adam = jn.Optimizer(optax.adam, learning_rate=0.01)
+    runs = jn.fit_many(
+        jn.MLP((32,), output="softmax"),
+        jn.datasets.subsets(train, (20, 40, 80, 160, 320, 640, 1280)),
+        recipe=jn.Recipe(adam, steps=1000, batch_size=20),
+        seeds=range(20),
+        watch={"training accuracy": "accuracy", "test accuracy": jn.Watch("accuracy", held_out)},
+    )
+    yield "learning_curve", plot.learning_curve(runs, ["training accuracy", "test accuracy"])
 
 
 def modulated():
@@ -101,7 +120,7 @@ def boolean_map():
 
 
 if __name__ == "__main__":
-    for group in (regressions, classifications, learning_rates, modulated, boolean_map):
+    for group in (regressions, classifications, learning_rates, digits, modulated, boolean_map):
         for name, figure in group():
             figure.savefig(FOLDER / f"{name}.png")
             print(f"{name}.png")

@@ -5,18 +5,25 @@
 
 from jaxnn.plot.modulation import boolean_map, output_against_h, transitions
 from jaxnn.plot.predictions import confusion, decision_boundaries, fitted, predicted_against_actual
-from jaxnn.plot.training import cost_curves, cost_spread, parameters, share_solved
+from jaxnn.plot.sweeps import heat_map, learning_curve
+from jaxnn.plot.training import cost_curves, cost_spread, share_solved, watched
+from jaxnn.plot.weights import cost_contours, parameters, weight_images
 
 __all__ = [
     "boolean_map",
     "confusion",
+    "cost_contours",
     "cost_curves",
     "cost_spread",
     "decision_boundaries",
     "fitted",
+    "heat_map",
+    "learning_curve",
     "output_against_h",
     "parameters",
     "predicted_against_actual",
     "share_solved",
     "transitions",
+    "watched",
+    "weight_images",
 ]

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from jaxnn import metrics
@@ -41,14 +43,14 @@ def fitted(fits: object, x: ArrayLike, y: ArrayLike, labels: Sequence[str] | Non
 
 def _surfaces(fits: object, x: Matrix, y: PerRow, labels: Sequence[str]) -> Figure:
     predictors = style.predictors(fits)
-    figure, [views] = style.panels(2, size=(4.8, 4.2), subplot_kw={"projection": "3d"})
+    figure, [views] = style.panels(2, size=(5.4, 4.8), subplot_kw={"projection": "3d"})
     across, up = style.span(x[:, 0], 13), style.span(x[:, 1], 13)
     heights = [style.on_grid(predict, across, up)[..., 0] for predict in predictors.values()]
     # Looking along the first surface's level lines shows it as a line.
     rise_up, rise_across = (np.diff(heights[0], axis=axis).mean() for axis in (0, 1))
     level = np.degrees(np.arctan2(rise_up, rise_across)) + 90
-    angles = {"From the front": (20, level + 65), "Edge on": (0, level)}
-    axis_labels = {f"{a}label": style.text(t) for a, t in zip("xyz", labels, strict=True)}
+    front = (level + 90) // 90 * 90 + 45  # From a corner, so that no axis is seen end on.
+    angles = {"From the front": (20, front), "Edge on": (0, level)}
     mesh = np.meshgrid(across, up)
     for axes, title in zip(views, angles, strict=True):
         axes.scatter(*_thinned(*x.T, y), s=10, color="0.25")
@@ -57,13 +59,30 @@ def _surfaces(fits: object, x: Matrix, y: PerRow, labels: Sequence[str]) -> Figu
             axes.plot_wireframe(*mesh, height, **{**look, "linewidth": 0.8})
         axes.set_proj_type("ortho")
         axes.view_init(*angles[title])
-        axes.set_box_aspect(None, zoom=0.95)
-        axes.locator_params(nbins=4)
-        axes.set(title=title, **axis_labels)
+        axes.set_box_aspect(None, zoom=0.9)
+        axes.set_title(title)
+        for axis, label in zip((axes.xaxis, axes.yaxis, axes.zaxis), labels, strict=True):
+            _label_in_depth(axis, label)
     views[1].set(xticks=[], yticks=[], xlabel="", ylabel="")  # Edge on, these would overlap.
     patches = [Patch(color=colour) for colour, _ in zip(cycle(style.COLOURS), heights)]
     figure.legend(patches, list(predictors), loc="outside lower center", ncols=4, frameon=False)
     return figure
+
+
+def _label_in_depth(axis: Any, label: str) -> None:
+    """In 3-D Matplotlib centres each text at a fixed distance, however wide its neighbours are."""
+    low, high = axis.get_view_interval()
+    margin = 0.08 * (high - low)  # Two axes' numbers would meet in a corner.
+    ticks = [
+        at for at in MaxNLocator(4).tick_values(low, high) if low + margin < at < high - margin
+    ]
+    texts = [f"{at:,.10g}".replace("-", "−") for at in ticks]
+    width = max(map(len, texts), default=1)
+    axis.set_ticks(ticks, texts)
+    axis.set_tick_params(labelsize=8, pad=2 * width - 5)
+    axis.set_rotate_label(True)
+    axis.set_label_text(style.text(label))
+    axis.labelpad = 4 * width - 4
 
 
 def decision_boundaries(

@@ -1,37 +1,56 @@
-"""Figures of how fits got there: their costs, parameters and success rates."""
+"""Figures of how fits got there: their costs, what was watched, and their success rates."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import cycle
 from typing import Any
 
-import jax
 import numpy as np
 from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from jaxnn.models import Layer, Params
 from jaxnn.plot import style
 from jaxnn.training.recipe.status import Status
+from jaxnn.training.results.fit import Fit
+from jaxnn.training.results.population import Population
 
-_MOST_BARS = 40
-_MOST_CURVES = 2000
+_MOST_CURVES, _MOST_POINTS = 2000, 2000
+_RUNAWAY = 100  # A cost that ends at this many times its lowest, and above its first, has run away.
+Curve = tuple[np.ndarray, np.ndarray]  # Steps, and a value at each.
 
 
 def cost_curves(fits: object) -> Figure:
-    """Training and validation costs against steps. A plain sequence counts as a cost per step."""
+    """Training and validation costs against steps. A plain sequence counts as a cost per step.
+
+    A cost that runs away leaves the top of the figure, whose scale suits the others.
+    """
     figure, [[axes]] = style.panels()
-    legend = {}
+    legend, in_view = {}, []
     for (name, fit), look in zip(style.named(fits).items(), cycle(style.LINES)):
         history = getattr(fit, "history", fit)
+        costs = np.asarray(history, float)
+        if costs.ndim != 1:
+            raise ValueError("cost_curves takes single fits; use cost_spread for a population")
         steps = getattr(history, "steps", range(len(history)))
-        [legend[name]] = axes.plot(steps, np.asarray(history), **look)
+        curves = {name: (costs, look)}
         if (held_out := getattr(history, "validation_cost", None)) is not None:
-            faint = {**look, "linewidth": 1, "alpha": 0.6}
-            [legend[f"{name}, validation"]] = axes.plot(steps, held_out, **faint)
-    _finish_costs(axes, legend)
+            curves[f"{name}, validation"] = (held_out, {**look, "linewidth": 1, "alpha": 0.6})
+        has_run_away = getattr(fit, "status", None) == Status.diverged or _runs_away(costs)
+        for label, (values, pen) in curves.items():
+            label += " (diverged)" if has_run_away else ""
+            [legend[label]] = axes.plot(steps, np.clip(values, -1e100, 1e100), **pen)
+            in_view += [] if has_run_away else [values]
+    _finish_costs(axes, legend, in_view)
     return figure
+
+
+def _runs_away(costs: np.ndarray) -> bool:
+    if not np.isfinite(costs).all():
+        return True
+    return len(costs) > 0 and costs[-1] > max(costs[0], _RUNAWAY * abs(costs.min()))
 
 
 def cost_spread(populations: object) -> Figure:
@@ -42,28 +61,88 @@ def cost_spread(populations: object) -> Figure:
     named = style.named(populations)
     figure, [row] = style.panels(len(named), size=(4.4, 3.8), sharey=True)
     for axes, (name, runs), colour in zip(row, named.items(), cycle(style.COLOURS)):
-        sound = runs.ensemble().members
-        histories = [fit.history for fit in sound[:: -(-len(sound) // _MOST_CURVES)]]
-        steps = max((history.steps for history in histories), key=lambda own: own[-1])
-        costs = [np.interp(steps, history.steps, history.cost) for history in histories]
-        lowest, low, median, high, highest = np.percentile(costs, [5, 25, 50, 75, 95], axis=0)
-        band = partial(axes.fill_between, steps, color=colour, linewidth=0)
-        legend = {
-            "90% of members": band(lowest, highest, alpha=0.15),
-            "50%": band(low, high, alpha=0.35),
-        }
-        [legend["median"]] = axes.plot(steps, median, color=colour, linewidth=2)
-        diverged = (runs.status == Status.diverged).sum()
-        axes.set_title(f"{name} ({diverged} diverged)" if diverged else name)
-        _finish_costs(axes, legend if axes is row[0] else {})
+        curves = _curves(runs, lambda fit: (fit.history.steps, fit.history.cost))
+        legend = _bands(axes, curves, colour)
+        axes.set_title(_with_diverged(name, runs))
+        _finish_costs(axes, legend if axes is row[0] else {}, [])
     return figure
 
 
-def _finish_costs(axes: Any, legend: dict[str, Artist]) -> None:
-    costs = np.concatenate([line.get_ydata() for line in axes.lines])
+def watched(results: object, *names: str | Sequence[str], log_steps: bool = False) -> Figure:
+    """A panel for each of `names`, or for each list of them; by default for each watched number.
+
+    `results` are fits or populations. A population is its median, in bands of 50% and 90% of its
+    members. One that has stopped keeps its last value, and those that diverged are left out.
+    """
+    named = style.named(results)
+    known = next(iter(named.values())).watched.scalars()
+    panels = [[each] if isinstance(each, str) else list(each) for each in names or known]
+    if not panels or (unknown := [name for panel in panels for name in panel if name not in known]):
+        missing = f", and not {unknown[0]!r}" if panels else ""
+        raise ValueError(f"only watches that give one number can be drawn: {known}{missing}")
+    figure, [row] = style.panels(len(panels), size=(5.2, 4))
+    for axes, panel in zip(row, panels, strict=True):
+        legend, colours = {}, cycle(style.COLOURS)
+        for (label, result), name in itertools.product(named.items(), panel):
+            curves = _curves(result, partial(_watched_curve, name, log_steps))
+            parts = [_with_diverged(label, result)] if len(named) > 1 else []
+            parts += [style.text(name)] if len(panel) > 1 else []
+            legend[", ".join(parts)] = _bands(axes, curves, next(colours))["median"]
+        if log_steps:
+            axes.set_xscale("log")
+        style.finish(
+            axes, "step", panel[0] if len(panel) == 1 else "", legend if len(legend) > 1 else None
+        )
+    if any(isinstance(result, Population) for result in named.values()):
+        note = "median, with bands of 50% and 90% of members"
+        [first, *others] = named.values()
+        figure.supxlabel(note if others else _with_diverged(note, first), fontsize=9, color="0.35")
+    return figure
+
+
+def _watched_curve(name: str, log_steps: bool, fit: Fit) -> Curve:
+    own = fit.watched[name]
+    shown = own.steps >= (1 if log_steps else 0)
+    return own.steps[shown], own.values[shown]
+
+
+def _curves(result: Any, curve: Callable[[Fit], Curve]) -> list[Curve]:
+    if not isinstance(result, Population):
+        return [curve(result)]
+    sound = result.ensemble().members
+    return [curve(fit) for fit in sound[:: -(-len(sound) // _MOST_CURVES)]]
+
+
+def _bands(axes: Axes, curves: list[Curve], colour: str) -> dict[str, Artist]:
+    steps = max((steps for steps, _ in curves), key=lambda own: own[-1])
+    if len(steps) * len(curves) > _MOST_CURVES * _MOST_POINTS:
+        steps = steps[np.linspace(0, len(steps) - 1, _MOST_POINTS).astype(int)]
+    values = [np.interp(steps, *curve) for curve in curves]
+    lowest, low, median, high, highest = np.percentile(values, [5, 25, 50, 75, 95], axis=0)
+    band = partial(axes.fill_between, steps, color=colour, linewidth=0)
+    return {
+        "90% of members": band(lowest, highest, alpha=0.15),
+        "50%": band(low, high, alpha=0.35),
+        "median": axes.plot(steps, median, color=colour, linewidth=2)[0],
+    }
+
+
+def _with_diverged(name: str, result: Any) -> str:
+    diverged = np.sum(result.status == Status.diverged)
+    return f"{name} ({diverged} diverged)" if diverged else name
+
+
+def _finish_costs(axes: Any, legend: dict[str, Artist], in_view: list[np.ndarray]) -> None:
+    """The scale suits the costs `in_view`, or without any all that are drawn."""
+    costs = np.concatenate(in_view or [line.get_ydata() for line in axes.lines])
     costs = costs[np.isfinite(costs)]
-    if len(costs) and costs.min() > 0 and costs.max() > 20 * costs.min():
+    is_log = len(costs) and costs.min() > 0 and costs.max() > 20 * costs.min()
+    if is_log:
         axes.set_yscale("log")
+    if 0 < len(in_view) < len(axes.lines) and len(costs):
+        low, high = np.log([costs.min(), costs.max()]) if is_log else (costs.min(), costs.max())
+        limits = np.array([low, high]) + np.array([-0.05, 0.3]) * ((high - low) or 1.0)
+        axes.set_ylim(np.exp(limits) if is_log else limits)
     axes.xaxis.get_major_locator().set_params(integer=True, nbins=5)
     style.finish(axes, "step", "cost", legend)
 
@@ -81,62 +160,3 @@ def share_solved(populations: object) -> Figure:
     axes.xaxis.get_major_locator().set_params(integer=True, nbins=5)
     style.finish(axes, "step", "share solved", legend)
     return figure
-
-
-def parameters(
-    fits: object, labels: Sequence[str] | None = None, classes: Sequence[object] | None = None
-) -> Figure:
-    """Parameters side by side, from fits or plain parameters of one shape.
-
-    Up to 40 are drawn as bars; more, as each fit's values against the first's. `labels` names
-    a regression's inputs, and `classes` its outputs.
-    """
-    trees = {name: getattr(fit, "params", fit) for name, fit in style.named(fits).items()}
-    values = {
-        name: np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(tree)])
-        for name, tree in trees.items()
-    }
-    if len(counts := {len(own) for own in values.values()}) > 1:
-        raise ValueError(f"the fits must have equally many parameters, got {sorted(counts)}")
-    (first_name, first), legend = next(iter(values.items())), {}
-    if len(first) > _MOST_BARS:
-        figure, [[axes]] = style.panels(size=(5, 4.6))
-        alone = len(values) == 1
-        for (name, own), colour, marker in zip(values.items(), cycle(style.COLOURS), cycle(".x+")):
-            across = np.arange(len(own)) if alone else first
-            legend[name] = axes.scatter(across, own, color=colour, marker=marker, linewidth=0.8)
-        style.finish(axes, "parameter", "value", legend)
-        if not alone:
-            axes.set_xlabel(f"value in {first_name}")  # The name is literal text already.
-        return figure
-
-    figure, [[axes]] = style.panels(size=(6.4, 1.4 + len(first) * (0.14 + 0.06 * len(values))))
-    thickness = 0.8 / len(values)
-    for place, ((name, own), colour) in enumerate(zip(values.items(), cycle(style.COLOURS))):
-        offset = (place + 0.5) * thickness - 0.4
-        legend[name] = axes.barh(np.arange(len(own)) + offset, own, thickness, color=colour)
-    axes.set_yticks(range(len(first)), map(style.text, _names(trees[first_name], labels, classes)))
-    axes.set_ylim(len(first) - 0.4, -0.6)
-    axes.axvline(0, color="0.3", linewidth=0.8)
-    style.finish(axes, "value", "", legend if len(legend) > 1 else None)
-    return figure
-
-
-def _names(
-    params: Params, inputs: Sequence[str] | None, classes: Sequence[object] | None
-) -> list[str]:
-    if isinstance(params, Layer):
-        n_outputs, n_inputs = np.shape(params.weight)
-        if inputs is None:
-            inputs = [f"x{column + 1}" for column in range(n_inputs)]
-        outputs = [""]
-        if n_outputs != 1:
-            outputs = [
-                f" → {output}" for output in (range(n_outputs) if classes is None else classes)
-            ]
-        return [a + b for b in outputs for a in inputs] + ["intercept" + b for b in outputs]
-    return [
-        f"{jax.tree_util.keystr(path)}{list(index) or ''}"
-        for path, leaf in jax.tree.leaves_with_path(params)
-        for index in np.ndindex(np.shape(leaf))
-    ]

@@ -1,0 +1,217 @@
+"""Figures of parameters: side by side, as images, and on their way down the cost."""
+
+import math
+from collections.abc import Sequence
+from itertools import cycle
+from typing import Any
+
+import jax
+import numpy as np
+from jax.flatten_util import ravel_pytree
+from matplotlib.figure import Figure
+
+from jaxnn import require
+from jaxnn.costs import as_cost
+from jaxnn.data import Data
+from jaxnn.models import Layer, Params, weights_of
+from jaxnn.models.sizes import type_in
+from jaxnn.models.state import parted
+from jaxnn.plot import style
+from jaxnn.runtime.precision import precision
+from jaxnn.shapes import Matrix
+from jaxnn.training.preparing.arguments import as_further_rows
+from jaxnn.training.results.fit import Fit
+from jaxnn.training.scaling.scaling import absorbs_scaling
+from jaxnn.training.scaling.stand_ins import in_user_units
+
+_MOST_BARS = 40
+_MOST_IMAGES = 100
+_GRID = 48
+
+
+def parameters(
+    fits: object, labels: Sequence[str] | None = None, classes: Sequence[object] | None = None
+) -> Figure:
+    """Parameters side by side, from fits or plain parameters of one shape.
+
+    Up to 40 are drawn as bars; more, as each fit's values against the first's. `labels` names
+    a regression's inputs, and `classes` its outputs.
+    """
+    trees = {name: getattr(fit, "params", fit) for name, fit in style.named(fits).items()}
+    values = {
+        name: np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(tree)])
+        for name, tree in trees.items()
+    }
+    if len(counts := {len(own) for own in values.values()}) > 1:
+        raise ValueError(f"the fits must have equally many parameters, got {sorted(counts)}")
+    (first_name, first), legend = next(iter(values.items())), {}
+    if len(first) > _MOST_BARS:
+        figure, [[axes]] = style.panels(size=(5, 4.6))
+        alone = len(values) == 1
+        for (name, own), colour, marker in zip(values.items(), cycle(style.COLOURS), cycle(".x+")):
+            across = np.arange(len(own)) if alone else first
+            legend[name] = axes.scatter(across, own, color=colour, marker=marker, linewidth=0.8)
+        style.finish(axes, "parameter", "value", legend)
+        if not alone:
+            axes.set_xlabel(f"value in {first_name}")  # The name is literal text already.
+        return figure
+
+    figure, [[axes]] = style.panels(size=(6.4, 1.4 + len(first) * (0.14 + 0.06 * len(values))))
+    thickness = 0.8 / len(values)
+    for place, ((name, own), colour) in enumerate(zip(values.items(), cycle(style.COLOURS))):
+        offset = (place + 0.5) * thickness - 0.4
+        legend[name] = axes.barh(np.arange(len(own)) + offset, own, thickness, color=colour)
+    axes.set_yticks(range(len(first)), map(style.text, _names(trees[first_name], labels, classes)))
+    axes.set_ylim(len(first) - 0.4, -0.6)
+    axes.axvline(0, color="0.3", linewidth=0.8)
+    style.finish(axes, "value", "", legend if len(legend) > 1 else None)
+    return figure
+
+
+def _names(
+    params: Params, inputs: Sequence[str] | None, classes: Sequence[object] | None
+) -> list[str]:
+    if isinstance(params, Layer):
+        n_outputs, n_inputs = np.shape(params.weight)
+        if inputs is None:
+            inputs = [f"x{column + 1}" for column in range(n_inputs)]
+        outputs = [""]
+        if n_outputs != 1:
+            outputs = [
+                f" → {output}" for output in (range(n_outputs) if classes is None else classes)
+            ]
+        return [a + b for b in outputs for a in inputs] + ["intercept" + b for b in outputs]
+    return [
+        f"{jax.tree_util.keystr(path)}{list(index) or ''}"
+        for path, leaf in jax.tree.leaves_with_path(params)
+        for index in np.ndindex(np.shape(leaf))
+    ]
+
+
+def weight_images(
+    weights: Any, shape: Sequence[int] | None = None, labels: Sequence[object] | None = None
+) -> Figure:
+    """An image for each unit of a fit's first layer, up to 100. Red is positive and blue negative.
+
+    `weights` may also be an array with a row for each image. `shape` is that of one image: by
+    default that of a row of x, or a square.
+    """
+    if isinstance(weights, Fit):
+        shape, weights = shape or weights.problem.row_shape, _first_layer(weights)
+    images = np.asarray(weights, float)
+    size = images[0].size
+    shape = tuple(shape or (images.shape[1:] if images.ndim > 2 else [math.isqrt(size)] * 2))
+    if math.prod(shape) != size or not 1 < np.count_nonzero(np.array(shape) > 1) <= 3:
+        raise ValueError(f"shape must be a height and width for {size} weights, got {shape}")
+    images = images.reshape(len(images), *(length for length in shape if length > 1))
+    if images.ndim == 4:  # Channels, first or last, go side by side.
+        images = np.concatenate(np.moveaxis(images, 1 if shape[0] < shape[-1] else 3, 0), axis=2)
+    shown = images[:_MOST_IMAGES]
+    columns = min(len(shown), max(math.ceil(len(shown) ** 0.5), 5))
+    aspect = np.clip(shown.shape[2] / shown.shape[1], 0.5, 3)
+    figure, grid = style.panels(
+        columns, -(-len(shown) // columns), (1.25 * aspect + 1 / columns, 1.3)
+    )
+    limit = (
+        np.percentile(np.abs(shown), 99) or 1.0
+    )  # A few huge weights must not wash out the rest.
+    for axes in grid.flat:
+        axes.set_axis_off()
+    for number, (axes, image) in enumerate(zip(grid.flat, shown, strict=False)):
+        drawn = axes.imshow(image, cmap="RdBu_r", vmin=-limit, vmax=limit, interpolation="nearest")
+        axes.set_title(style.text(number if labels is None else labels[number]), fontsize=8, pad=2)
+    figure.colorbar(drawn, ax=grid, label="weight", shrink=0.8, extend="both")
+    if len(shown) < len(images):
+        figure.suptitle(f"the first {len(shown)} of {len(images):,} units", fontsize=10)
+    return figure
+
+
+def _first_layer(fit: Fit) -> Matrix:
+    """`(units, inputs)`, whichever way round the model has it."""
+    n_inputs = fit.problem.n_inputs
+    for weight in map(np.asarray, weights_of(fit.params)):
+        if weight.ndim == 2 and n_inputs in weight.shape:
+            return weight if weight.shape[1] == n_inputs else weight.T
+    raise ValueError(
+        f"the fit has no matrix for its {n_inputs} inputs; pass the images as an array"
+    )
+
+
+def cost_contours(fits: object, data: Data, labels: Sequence[str] | None = None) -> Figure:
+    """The first fit's cost on `data` as contours, with the path of each fit across them.
+
+    Each needs snapshots, as from `watch={"path": jn.Watch("params")}`. With more than two
+    parameters, the plane is that through the first fit's end in which the paths vary most.
+    `labels` names a regression's inputs.
+    """
+    named = style.named(fits)
+    first, paths = next(iter(named.values())), [_path(fit) for fit in named.values()]
+    if len(sizes := {path.shape[1] for path in paths}) > 1 or min(sizes) < 2:
+        raise ValueError(f"the fits must have equally many parameters, at least 2; got {sizes}")
+    pairs = zip(paths, named.values(), strict=True)
+    # A path that runs away would shrink all else to a dot.
+    reach = np.concatenate([path[:3] if fit.status == "diverged" else path for path, fit in pairs])
+    origin, basis, names = (
+        np.zeros(2),
+        np.eye(2),
+        _names(parted(first.model, first.params)[0], labels, None),
+    )
+    if reach.shape[1] > 2:
+        origin, names = paths[0][-1], ["main direction of the path", "second direction"]
+        basis = np.linalg.svd(np.vstack([reach - origin, 0 * origin]), full_matrices=False)[2][:2]
+    across, up = (_around(own) for own in ((reach - origin) @ basis.T).T)
+    plane = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
+    costs = _costs_at(first, data, origin, basis, plane).reshape(_GRID, _GRID)
+
+    figure, [[axes]] = style.panels(size=(6.4, 5))
+    levels = np.unique(np.nanquantile(costs, np.linspace(0.05, 1, 14) ** 2))
+    lines = axes.contour(across, up, costs, levels, colors="0.6", linewidths=0.8)
+    axes.clabel(lines, levels[::2], fmt="%.3g", fontsize=8, colors="0.35")
+    legend = {}
+    for name, path, look in zip(named, paths, cycle(style.LINES)):
+        x, y = np.clip((path - origin) @ basis.T, -1e30, 1e30).T
+        marker = "." if len(path) <= 100 else ""
+        [legend[name]] = axes.plot(x, y, marker=marker, color=look["color"], linewidth=1.4)
+        axes.plot(x[:1], y[:1], "o", color=look["color"], markerfacecolor="white")
+        axes.plot(x[-1:], y[-1:], "*", color=look["color"], markersize=12)
+    axes.set(xlim=across[[0, -1]], ylim=up[[0, -1]], title="cost, from the start ○ to the end ★")
+    style.finish(axes, names[0], names[1], legend if len(legend) > 1 else None)
+    return figure
+
+
+def _path(fit: Fit) -> Matrix:
+    """`(points, parameters)`, without any state."""
+    require.instance("each of fits", fit, Fit)
+    shapes = jax.tree.map(np.shape, jax.tree.leaves(fit.params))
+    for own in fit.watched.values():
+        if jax.tree.map(np.shape, jax.tree.leaves(own.last)) == shapes:
+            leaves = jax.tree.leaves(parted(fit.model, own.values)[0])
+            path = np.hstack([leaf.reshape(len(leaf), -1) for leaf in leaves], dtype=float)
+            return path[np.isfinite(path).all(axis=1)]
+    raise ValueError('each fit needs snapshots: fit it with watch={"path": jaxnn.Watch("params")}')
+
+
+def _around(values: np.ndarray) -> np.ndarray:
+    pad = 0.25 * (np.ptp(values) or 1.0)
+    return np.linspace(values.min() - pad, values.max() + pad, _GRID)
+
+
+def _costs_at(fit: Fit, data: Data, origin: np.ndarray, basis: Matrix, plane: Matrix) -> np.ndarray:
+    problem, model = fit.problem, fit.model
+    rows = as_further_rows(problem, data, "data")
+    x = rows.x.reshape(len(rows.x), *problem.signature(problem.n_inputs).row)
+    rows = Data(x.astype(problem.integers or float), rows.y.astype(float), rows.h, rows.weight)
+    with precision("float64"):
+        trained, with_state = parted(
+            model, jax.tree.map(lambda leaf: leaf.astype(type_in("float64", leaf)), fit.params)
+        )
+        unravel = ravel_pytree(trained)[1]
+        if problem.scaling is not None and not absorbs_scaling(model):
+            model = in_user_units(model, problem.scaling, trained)[1]
+
+        def cost(point: jax.Array) -> jax.Array:
+            return as_cost(problem.cost)(
+                with_state(unravel(origin + point @ basis)), model, jax.device_put(rows)
+            )
+
+        return np.asarray(jax.lax.map(cost, plane))
