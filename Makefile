@@ -20,6 +20,8 @@ pytest: $(VENV)/installed
 
 plots: $(VENV)/installed
 	$(BIN)/python -m plots.draw
+	$(BIN)/python examples/modulated_sweep.py plots
+	$(BIN)/python examples/grokking.py plots
 
 bench: $(VENV)/installed
 	$(BIN)/python -m benchmarks
@@ -30,5 +32,5 @@ wheel-check: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[tensorflow,dask,parquet,xlsx,dev,references]"
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[tensorflow,dask,parquet,xlsx,dev]"
 	touch $@

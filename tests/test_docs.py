@@ -46,3 +46,12 @@ def test_links_lead_to_files(page):
 def test_every_public_name_is_in_the_manual_and_has_a_docstring():
     words = set(re.findall(r"\w+", " ".join(page.read_text() for page in PAGES)))
     assert [name for name in jn.__all__ if name not in words or not getattr(jn, name).__doc__] == []
+
+
+@pytest.mark.parametrize("name", ["grokking", "modulated_sweep"])
+def test_a_study_is_short_and_draws_its_figure(name, tmp_path):
+    code = (ROOT / "examples" / f"{name}.py").read_text()
+    assert len(code.splitlines()) < 40
+    smaller = code.replace("20_000", "200").replace("(2, 3, 4, 8)", "(2, 3)")
+    python(smaller, tmp_path)
+    assert (tmp_path / f"{name}.png").stat().st_size > 10_000
