@@ -131,8 +131,10 @@ def as_table(name: str, values: ArrayLike | None, finite: bool = True) -> Matrix
 
 def as_inputs(name: str, values: ArrayLike | None) -> np.ndarray:
     """A `(rows, ...)` array of two axes or more. The caller sees that it is finite."""
-    array = None if values is None else as_numbers(name, values)
-    return array if array is not None and array.ndim > 2 else as_table(name, array, finite=False)
+    if values is None:
+        raise ValueError(f"{name} must be an array of numbers, got None")
+    array = as_numbers(name, values)
+    return array if array.ndim > 1 else as_table(name, array, finite=False)
 
 
 def flattened(x: np.ndarray) -> Matrix:

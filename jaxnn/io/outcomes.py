@@ -23,7 +23,7 @@ def from_arrays(arrays: Arrays, problem: Problem) -> Outcome:
             raise ValueError(f"its array {name} is {array.dtype} {array.shape}, not {shape}")
         return array
 
-    template = param_shapes(problem.model, problem.signature(problem.n_kept_inputs))
+    template = param_shapes(problem.model, problem.kept_signature)
     leaves = [
         read(name, members, *leaf.shape, kind=leaf.dtype.kind)
         for name, leaf in named(template, "params").items()

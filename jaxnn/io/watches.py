@@ -66,4 +66,4 @@ def _stored(problem: Problem, watch: Watch | None) -> Watch | None:
 
 
 def _structure(problem: Problem) -> Any:
-    return jax.tree.structure(param_shapes(problem.model, problem.signature(problem.n_kept_inputs)))
+    return jax.tree.structure(param_shapes(problem.model, problem.kept_signature))

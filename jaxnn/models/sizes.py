@@ -61,17 +61,7 @@ def type_in(dtype: str, leaf: Any) -> np.dtype:
 
 def param_shapes(model: Model, signature: Signature) -> Params:
     """The parameters' structure and shapes, in float32."""
-    if is_built_in(model):
-        return _remembered_shapes(model, signature)  # type: ignore[arg-type]
-    return _shapes(model, signature)
-
-
-def _shapes(model: Model, signature: Signature) -> Params:
-    with precision("float32"):
-        return jax.eval_shape(lambda: initial(model, jax.random.key(0), signature, "float32"))
-
-
-_remembered_shapes = lru_cache(maxsize=256)(_shapes)
+    return assumed(model, signature).shapes
 
 
 def random_params(model: Model, signature: Signature, draw: Callable[[Any], np.ndarray]) -> Params:
@@ -88,9 +78,17 @@ def random_params(model: Model, signature: Signature, draw: Callable[[Any], np.n
 
 def assumed(model: Model, signature: Signature) -> Measures:
     """For dense layers, which give what they are asked for."""
-    shapes = param_shapes(model, signature)
+    return (_remembered if is_built_in(model) else _assumed)(model, signature)  # type: ignore[arg-type]
+
+
+def _assumed(model: Model, signature: Signature) -> Measures:
+    with precision("float32"):
+        shapes = jax.eval_shape(lambda: initial(model, jax.random.key(0), signature, "float32"))
     units = sum(weight.shape[0] for weight in weights_of(shapes))
     return Measures(shapes, signature.n_outputs, units or 1)
+
+
+_remembered = lru_cache(maxsize=256)(_assumed)
 
 
 def traced(model: Model, signature: Signature, shapes: Params, n_rows: int) -> Measures:

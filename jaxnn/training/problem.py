@@ -144,10 +144,10 @@ class Problem:
     def n_scaled_inputs(self) -> int:
         return self.n_inputs if self.scaling is None else self.scaling.x_map.shape[-1]
 
-    @property
-    def n_kept_inputs(self) -> int:
-        """Those that the kept parameters act on."""
-        return self.n_inputs if self.folded else self.n_scaled_inputs
+    @cached_property
+    def kept_signature(self) -> Signature:
+        """That of the kept parameters."""
+        return self.signature(self.n_inputs if self.folded else self.n_scaled_inputs)
 
     @property
     def padded_inputs(self) -> int:

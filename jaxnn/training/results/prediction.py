@@ -64,13 +64,15 @@ def predict(
     size = min(size, max(most, 16))
     # A model that has learned from integers may take fractions too, or else says why not.
     x_type = problem.integers if problem.integers and holds_exactly(problem.integers, x) else dtype
-    piece_like = jax.ShapeDtypeStruct((size, *problem.signature(problem.n_kept_inputs).row), x_type)
+    piece_shape = (size, *problem.kept_signature.row)
     # Scaled targets come back in float64: float32 could not hold a small spread on a large shift.
     rescales = scaling is not None and scaling.scales_targets
     shape = (members, len(x), problem.n_outputs) if members else (len(x), problem.n_outputs)
     result = np.empty(shape, np.float64 if rescales else dtype)
     leaves, structure = jax.tree.flatten(params)
-    apply = _program(problem, leaves, structure, members, piece_like, h is not None, dtype, method)
+    apply = _program(
+        problem, leaves, structure, members, (piece_shape, x_type), h is not None, dtype, method
+    )
 
     def fill(rows: slice) -> None:
         chunk = x[rows]
@@ -78,7 +80,7 @@ def predict(
         piece = _padded(chunk if scaling is None else scaling.inputs(chunk), size, x_type)
         modulator = None if h is None else _padded(h[rows], size, dtype)
         with jax.enable_x64(dtype == "float64"):  # A compiled program heeds no other setting.
-            outputs = np.asarray(apply.run(leaves, piece.reshape(piece_like.shape), modulator))
+            outputs = np.asarray(apply.run(leaves, piece.reshape(piece_shape), modulator))
         result[..., rows, :] = outputs[..., : len(chunk), :]
 
     for_each_chunk(fill, x, size)
@@ -107,12 +109,12 @@ def _program(
     leaves: list[Array],
     structure: Any,
     members: int | None,
-    piece: jax.ShapeDtypeStruct,
+    piece: tuple[tuple[int, ...], str],
     has_h: bool,
     dtype: str,
     method: str,
 ) -> Program:
-    """A function of the parameters' `leaves`, a `piece` of x, and its h."""
+    """A function of the parameters' `leaves`, x in the shape and type of `piece`, and its h."""
     model = problem.model
 
     def apply(leaves: list[Array], x: Batch, h: Array | None) -> Batch:
@@ -122,10 +124,10 @@ def _program(
         )
 
     def arguments() -> tuple[object, ...]:
-        h = jax.ShapeDtypeStruct(piece.shape[:1], dtype) if has_h else None
-        return leaves, piece, h
+        h = jax.ShapeDtypeStruct(piece[0][:1], dtype) if has_h else None
+        return leaves, jax.ShapeDtypeStruct(*piece), h
 
-    key: Any = (model, method, members, piece.shape, problem.n_outputs, leaves[0].dtype)
+    key: Any = (model, method, members, piece, problem.n_outputs, leaves[0].dtype)
     if not (stock := is_built_in(model)):
         with precision(dtype):
             key = meaning_of(apply, *arguments())
