@@ -2,7 +2,7 @@
 
 import jaxnn.runtime.startup  # noqa: F401
 from jaxnn import datasets, io, metrics
-from jaxnn.costs import Cost, CrossEntropy, SquaredError
+from jaxnn.costs import Cost, CrossEntropy, Gamma, Huber, Poisson, Quantile, SquaredError
 from jaxnn.data import Data
 from jaxnn.io import load, save
 from jaxnn.models import (
@@ -52,9 +52,11 @@ __all__ = [
     "Data",
     "Diverged",
     "Fit",
+    "Gamma",
     "GradientNorm",
     "HInput",
     "History",
+    "Huber",
     "Interrupted",
     "Layer",
     "LinearRegression",
@@ -65,7 +67,9 @@ __all__ = [
     "Optimizer",
     "OutputBlending",
     "Patience",
+    "Poisson",
     "Population",
+    "Quantile",
     "Reading",
     "Recipe",
     "Schedule",

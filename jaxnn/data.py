@@ -137,6 +137,10 @@ def as_inputs(name: str, values: ArrayLike | None) -> np.ndarray:
     return array if array.ndim > 1 else as_table(name, array, finite=False)
 
 
+def dense(x: Any) -> np.ndarray:
+    return x
+
+
 def flattened(x: np.ndarray) -> Matrix:
     """The host works on a table of the values in each row, whatever shape the model sees."""
     return x if x.ndim == 2 else x.reshape(len(x), math.prod(x.shape[1:]))

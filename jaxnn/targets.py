@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxnn.models import LogisticRegression, Model, output_kind
+from jaxnn.models import LogisticRegression, Model, gives_classes
 from jaxnn.shapes import Array, Matrix
 
 MAX_CLASSES = 10_000
@@ -28,7 +28,7 @@ def count_outputs(model: Model, y: Matrix) -> int:
 
 def are_labels(model: Model, y: Array, n_outputs: int) -> bool:
     """Whether `y` numbers each row's class, and has no column for each."""
-    return y.shape[1] == 1 < n_outputs and output_kind(model, n_outputs) != "linear"
+    return y.shape[1] == 1 < n_outputs and gives_classes(model)
 
 
 def require_one_per_output(
@@ -47,9 +47,9 @@ def require_one_per_output(
         )
 
 
-def classes_of(model: Model, y: Matrix, n_outputs: int) -> np.ndarray | None:
+def classes_of(model: Model, y: Matrix) -> np.ndarray | None:
     """Each row's class, for splitting class by class; None if the targets are not classes."""
-    if output_kind(model, n_outputs) == "linear":
+    if not gives_classes(model):
         return None
     if y.shape[1] > 1:
         return y.argmax(axis=1)

@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxnn.compare.agreement import Counterpart, Layers, require_agreement
 from jaxnn.compare.leaky_relu import leaky_relu, slope_of
-from jaxnn.models import ACTIVATIONS, MLP, Layer, Linear, Model, Params, output_kind
+from jaxnn.models import ACTIVATIONS, MLP, Layer, Linear, Model, Params, gives_classes, output_kind
 from jaxnn.shapes import Matrix
 
 _SAME_IN_BOTH = ("sigmoid", "tanh", "relu", "elu", "selu", "gelu", "silu", "softplus")
@@ -78,13 +78,16 @@ def from_keras(keras_model: Any) -> tuple[MLP, Params]:
     if not layers:
         raise ValueError("keras_model has no Dense layer")
     *hidden, last = activations
-    if len(set(hidden)) > 1 or "softmax" in hidden:
-        raise ValueError(f"the hidden layers must share one activation, not softmax; got {hidden}")
-    output = "linear" if last == "identity" else last
-    is_softmax = output == "softmax" and len(layers[-1].bias) != 1
-    if output not in ("linear", "sigmoid") and not is_softmax:
+    if len(set(hidden)) > 1 or {"softmax", "exponential"} & set(hidden):
         raise ValueError(
-            f"the output must be linear, sigmoid or a softmax of 2 or more, got {last!r}"
+            f"the hidden layers must share one activation, not softmax or exponential; got {hidden}"
+        )
+    output = {"identity": "linear", "exponential": "exp"}.get(last, last)
+    is_softmax = output == "softmax" and len(layers[-1].bias) != 1
+    if output not in ("linear", "sigmoid", "exp") and not is_softmax:
+        raise ValueError(
+            f"the output must be linear, exponential, sigmoid or a softmax of 2 or more, "
+            f"got {last!r}"
         )
     sizes = tuple(len(layer.bias) for layer in layers[:-1])
     model = MLP(sizes, hidden[0] if hidden else "identity", output)
@@ -152,7 +155,7 @@ def _activation_of(layer: Any, kind: str | None) -> Any:
         function = layer.activation
         if isinstance(function, keras.layers.Layer):
             return _activation_of(function, type(function).__name__)
-        for name in ("linear", "softmax", "leaky_relu", *_SAME_IN_BOTH):
+        for name in ("linear", "softmax", "exponential", "leaky_relu", *_SAME_IN_BOTH):
             if function is getattr(keras.activations, name):
                 return _OUR_NAMES.get(name, name)
         name = getattr(function, "__name__", function)
@@ -212,8 +215,8 @@ def _sequential(model: Linear | MLP, layers: Layers, logits: bool) -> Any:
         if number < len(layers):
             activation, factor = _keras_activation(model, dtype), gain
         else:
-            activation = "linear" if logits else output
-            factor = 1 if output == "linear" else gain
+            activation = "linear" if logits else {"exp": "exponential"}.get(output, output)
+            factor = gain if gives_classes(model) else 1
         units = len(layer.bias)
         stack.append(keras.layers.Dense(units, activation, use_bias, "zeros", dtype=dtype))
         weights.append(factor * layer.weight.T)

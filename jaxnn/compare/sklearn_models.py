@@ -22,8 +22,11 @@ _REGRESSIONS = (
     linear_model.ElasticNetCV,
     linear_model.LassoCV,
     linear_model.SGDRegressor,
+    linear_model.HuberRegressor,
+    linear_model.QuantileRegressor,
 )
-_OUTPUTS = {"identity": "linear", "logistic": "sigmoid", "softmax": "softmax"}
+_LOG_LINKS = (linear_model.PoissonRegressor, linear_model.GammaRegressor)
+_OUTPUTS = {"identity": "linear", "logistic": "sigmoid", "softmax": "softmax", "exp": "exp"}
 
 
 def from_sklearn(estimator: BaseEstimator) -> tuple[Model, Params]:
@@ -53,15 +56,13 @@ def from_sklearn(estimator: BaseEstimator) -> tuple[Model, Params]:
 def _converted(estimator: BaseEstimator) -> tuple[Model, Params]:
     is_network = isinstance(estimator, neural_network.MLPClassifier | neural_network.MLPRegressor)
     is_logistic = isinstance(estimator, linear_model.LogisticRegression)
-    if not (is_network or is_logistic or isinstance(estimator, _REGRESSIONS)):
+    if not (is_network or is_logistic or isinstance(estimator, _REGRESSIONS + _LOG_LINKS)):
         raise ValueError(
             f"{type(estimator).__name__} is unsupported: from_sklearn takes one fitted linear "
             "regression, logistic regression or MLP"
         )
     check_is_fitted(estimator)
     if is_network:
-        if estimator.out_activation_ not in _OUTPUTS:
-            raise ValueError(f"loss={estimator.loss!r} is unsupported: its output is not linear")
         pairs = zip(estimator.coefs_, estimator.intercepts_, strict=True)
         layers = tuple(Layer(weight.T.copy(), bias.copy()) for weight, bias in pairs)
         activation = "sigmoid" if estimator.activation == "logistic" else estimator.activation
@@ -71,6 +72,8 @@ def _converted(estimator: BaseEstimator) -> tuple[Model, Params]:
     weight = np.array(coef.toarray() if sparse.issparse(coef) else coef, ndmin=2)
     weight = weight.astype(np.result_type(weight, np.float32))
     bias = np.zeros(len(weight), weight.dtype) + estimator.intercept_
+    if isinstance(estimator, _LOG_LINKS):
+        return LinearRegression(estimator.fit_intercept, link="log"), Layer(weight, bias)
     kind = LogisticRegression if is_logistic else LinearRegression
     return kind(intercept=estimator.fit_intercept), Layer(weight, bias)
 

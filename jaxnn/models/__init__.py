@@ -7,6 +7,8 @@ from jaxnn.models.modulated import MODULATED, UESMANN, HInput, OutputBlending
 from jaxnn.models.protocol import (
     Model,
     Params,
+    gives_classes,
+    has_log_link,
     has_own_equation,
     is_built_in,
     is_dense,

@@ -40,7 +40,7 @@ ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
     "silu": jax.nn.silu,
     "softplus": jax.nn.softplus,
 }
-OUTPUTS = ("linear", "sigmoid", "softmax")
+OUTPUTS = ("linear", "sigmoid", "softmax", "exp")
 
 
 def squash(output: str, logits: Any) -> Any:
@@ -48,6 +48,8 @@ def squash(output: str, logits: Any) -> Any:
     if output == "linear":
         return logits
     xp = logits.__array_namespace__()
+    if output == "exp":
+        return xp.exp(logits)
     if output == "sigmoid":  # JAX's has a slope that cannot overflow; NumPy has none.
         return jax.nn.sigmoid(logits) if xp is jnp else 1 / (1 + xp.exp(-logits))
     odds = xp.exp(logits - logits.max(axis=-1, keepdims=True))

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import jax
@@ -49,9 +49,17 @@ class Linear(FromLogits):
 
 @dataclass(frozen=True)
 class LinearRegression(Linear):
-    """y = W x + b. The parameters are one `Layer`."""
+    """y = W x + b, or with `link="log"` y = exp(W x + b). The parameters are one `Layer`."""
 
-    output: ClassVar[str] = "linear"
+    link: str = field(default="identity", kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require.choice("link", self.link, ("identity", "log"))
+
+    @property
+    def output(self) -> str:
+        return "exp" if self.link == "log" else "linear"
 
 
 @dataclass(frozen=True)

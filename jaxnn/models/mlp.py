@@ -18,7 +18,7 @@ from jaxnn.models.layers import (
     input_rows,
     random_layers,
 )
-from jaxnn.models.protocol import FromLogits, Params
+from jaxnn.models.protocol import FromLogits, Params, gives_classes
 from jaxnn.ownership import overrides
 
 Layers = tuple[Layer, ...]
@@ -33,7 +33,7 @@ class Network(FromLogits):
     Attributes:
         hidden: Units in each hidden layer; `()` for none.
         activation: A name from `jaxnn.models.ACTIVATIONS`, or a function of an array.
-        output: "linear", "sigmoid" or "softmax".
+        output: "linear", "sigmoid", "softmax", or "exp" for a positive mean.
         gain: Multiplies what enters each activation, and a sigmoid or softmax output.
         init_range: Weights and biases start uniform in ± this; by default ±1/sqrt(fan-in).
     """
@@ -72,7 +72,7 @@ class Network(FromLogits):
         for number, layer in enumerate(layers[:-1]):
             x = self._passed_on(number, activation(self.gain * net_input(layer, x)))
         logits = net_input(layers[-1], x)
-        return logits if self.output == "linear" else self.gain * logits
+        return self.gain * logits if gives_classes(self) else logits
 
     def _passed_on(self, layer: int, units: jax.Array) -> jax.Array:
         return units

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from numpy.typing import ArrayLike
 
-from jaxnn.models.layers import Layer, input_rows, squash, weighted_sums
+from jaxnn.models.layers import Layer, identity, input_rows, squash, weighted_sums
 from jaxnn.models.mlp import Layers, Network, Rewrite, map_end_layers
 from jaxnn.models.protocol import output_kind, require_matching_h
 
@@ -81,7 +81,7 @@ class OutputBlending(Modulated):
     def logits(
         self, params: tuple[Layers, Layers], x: ArrayLike, h: ArrayLike | None = None
     ) -> jax.Array:
-        """The logits of the blended probabilities, for `h` in [0, 1], computed in log space."""
+        """The logits of the blended outputs, for `h` in [0, 1], computed in log space."""
         if self.output == "linear":
             return self.apply(params, x, h)
         x, h = self.rows_and_h(x, h)
@@ -90,6 +90,8 @@ class OutputBlending(Modulated):
         def blend(log_p: Callable[[jax.Array], jax.Array]) -> jax.Array:
             return jnp.logaddexp(jnp.log1p(-h) + log_p(z0), jnp.log(h) + log_p(z1))
 
+        if self.output == "exp":
+            return blend(identity)
         if output_kind(self, z0.shape[-1]) == "softmax":
             return blend(jax.nn.log_softmax)
         return blend(jax.nn.log_sigmoid) - blend(lambda z: jax.nn.log_sigmoid(-z))

@@ -19,8 +19,8 @@ class Model(Protocol):
 
     A model may also have:
 
-    - `output`: "linear" (the default), "sigmoid" or "softmax". It picks the default cost.
-    - `logits(params, x)`: the outputs before the sigmoid or softmax. `CrossEntropy` needs it.
+    - `output`: "linear" (the default), "sigmoid", "softmax" or "exp". It picks the default cost.
+    - `logits(params, x)`: the outputs before that function. `CrossEntropy` needs it.
     - `modulated = True`: `apply` and `logits` then take `h`, of shape `(rows,)`, after `x`.
     - `in_training(key)`: the model that a training step uses, such as a copy that holds the random
       key. Each step has a new key. Everything else uses the model itself.
@@ -69,9 +69,18 @@ def has_own_equation(model: Model) -> bool:
 
 
 def output_kind(model: Model, n_outputs: int) -> str:
-    """ "linear", "sigmoid" or "softmax". A softmax of one logit stands for a sigmoid."""
+    """The model's `output`. A softmax of one logit stands for a sigmoid."""
     kind = getattr(model, "output", "linear")
     return "sigmoid" if kind == "softmax" and n_outputs == 1 else kind
+
+
+def gives_classes(model: Model) -> bool:
+    return getattr(model, "output", "linear") not in ("linear", "exp")
+
+
+def has_log_link(model: Model) -> bool:
+    """Whether its outputs are the exponentials of its logits."""
+    return getattr(model, "output", None) == "exp" and hasattr(model, "logits")
 
 
 def outputs_of(
@@ -98,7 +107,7 @@ class FromLogits(ABC):
 
     @abstractmethod
     def logits(self, params: Params, x: ArrayLike) -> jax.Array:
-        """The outputs before any sigmoid or softmax, `(rows, outputs)`."""
+        """The outputs before any sigmoid, softmax or exponential, `(rows, outputs)`."""
 
     def apply(self: Any, params: Params, x: ArrayLike, h: ArrayLike | None = None) -> jax.Array:
         """Outputs `(rows, outputs)` for `x` `(rows, inputs)` and, if modulated, `h` `(rows,)`."""

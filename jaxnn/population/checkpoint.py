@@ -20,6 +20,13 @@ from jaxnn.training.loop.state import Outcome
 from jaxnn.training.problem import EDITION, Problem
 
 _MANIFEST = "jaxnn-checkpoint.json"
+_NEWER_FIELDS = (
+    '"margin": 0.0',
+    '"conventions": "jaxnn"',
+    '"dropout": 0.0',
+    '"l1": 0.0',
+    '"link": "identity"',
+)
 
 
 def edition_of(folder: PathLike | None) -> int:
@@ -90,7 +97,7 @@ def _digest(problems: Sequence[Problem], seeds: np.ndarray, plans: Sequence[Bloc
             text += json.dumps(encode(storable(problem).watches))
             text += str([problem.period_of(watch) for watch in problem.watches.values()])
         if problem.edition == 1:  # It had no such fields.
-            for field in ('"margin": 0.0', '"conventions": "jaxnn"', '"dropout": 0.0'):
+            for field in _NEWER_FIELDS:
                 text = text.replace(f", {field}", "")
         held_out = [name for name, own in problem.watches.items() if isinstance(own.data, str)]
         digest.update(f"{text}{''.join(held_out)}".encode())

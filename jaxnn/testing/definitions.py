@@ -23,7 +23,7 @@ class Case:
     """A worked example: a model's outputs for `params`, `x` and `h`, or a cost's value.
 
     A cost's case may leave out `model` and `params`. Then `x` stands for the model's outputs,
-    or for its logits if `output` is "sigmoid" or "softmax", and nothing is penalised.
+    or for its logits if `output` is not "linear", and nothing is penalised.
     """
 
     expected: ArrayLike
@@ -68,7 +68,7 @@ def _evaluate(subject: Any, case: Case) -> Batch | Scalar:
         model = MLP(hidden=(), output=case.output or default_output(subject))
         params = (Layer(array(np.eye(x.shape[1])), array(np.zeros(x.shape[1]))),)
         if isinstance(subject, Cost):
-            subject = require.with_fields(subject, l2=0.0)
+            subject = require.with_fields(subject, l2=0.0, l1=0.0)
     return subject(params, model, Data(x, as_columns(y), h, weight))
 
 
@@ -108,7 +108,7 @@ def verify_cost(
     """
     __tracebackhide__ = True
     is_cost = isinstance(cost, Cost)
-    bare = Sampler(require.with_fields(cost, l2=0.0) if is_cost else cost, **sampling)
+    bare = Sampler(require.with_fields(cost, l2=0.0, l1=0.0) if is_cost else cost, **sampling)
     with precision("float64"):
         actual, expected = [], []
         for rows in range(1, 2 * POINTS):
@@ -120,18 +120,21 @@ def verify_cost(
             expected.append(-np.average(per_row, weights=data.weight))
             actual.append(float(bare.evaluate(params, data)))
             if is_cost:
-                _check_penalty(bare, cost.l2 or 0.7, params, data, rtol)
+                _check_penalty(bare, cost.l2 or 0.7, cost.l1, params, data, rtol)
         constant = np.median(np.subtract(actual, expected))
         what = bare.label(f"against the negative log-density {constant:+.6g}, at test points")
         assert_close(np.array(actual), np.add(expected, constant), rtol=rtol, atol=rtol, what=what)
     passed("verification", cost)
 
 
-def _check_penalty(bare: Sampler, l2: float, params: Params, data: Data, rtol: float) -> None:
+def _check_penalty(
+    bare: Sampler, l2: float, l1: float, params: Params, data: Data, rtol: float
+) -> None:
     __tracebackhide__ = True
     total = len(data.x) if data.weight is None else data.weight.sum()
     expected = l2 / (2 * total) * sum((weight**2).sum() for weight in weights_of(params))
-    penalised = replace(bare, subject=require.with_fields(bare.subject, l2=l2))
+    expected += l1 / total * sum(abs(weight).sum() for weight in weights_of(params))
+    penalised = replace(bare, subject=require.with_fields(bare.subject, l2=l2, l1=l1))
     actual = penalised.evaluate(params, data) - bare.evaluate(params, data)
-    what = bare.label("penalty against (l2 / 2m) times the summed squared weights")
+    what = bare.label("penalty against (l2 / 2m) Σw² + (l1 / m) Σ|w|")
     assert_close(actual, expected, rtol=rtol, atol=rtol, what=what)

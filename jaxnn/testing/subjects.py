@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxnn.costs import CrossEntropy
+from jaxnn.costs import CrossEntropy, Gamma, Poisson
 from jaxnn.data import Data
 from jaxnn.models import MLP, Model, Params, is_modulated, output_kind, outputs_of
 from jaxnn.models.sizes import Signature, random_params
@@ -42,6 +42,8 @@ def passed(check: str, subject: object) -> None:
 
 
 def default_output(cost: object) -> str:
+    if isinstance(cost, Poisson | Gamma):
+        return "exp"
     return "sigmoid" if isinstance(cost, CrossEntropy) else "linear"
 
 
@@ -97,6 +99,8 @@ class Sampler:
             y = np.asarray(self.targets(rng, shape), np.float64)
         elif kind == "softmax":
             y = np.eye(self.n_outputs)[rng.integers(self.n_outputs, size=rows)]
+        elif kind == "exp":
+            y = rng.integers(1, 6, shape).astype(np.float64)
         elif kind == "linear":
             y = rng.normal(size=shape)
         else:

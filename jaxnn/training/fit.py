@@ -5,7 +5,7 @@ import warnings
 from jaxnn import require
 from jaxnn.costs import CostLike
 from jaxnn.data import Data
-from jaxnn.models import Model, Params
+from jaxnn.models import Model, Params, gives_classes
 from jaxnn.runtime.progress import ProgressBar
 from jaxnn.training.assembling.block import assemble, started
 from jaxnn.training.finishing import finished
@@ -86,9 +86,11 @@ def announce(fit: Fit, category: type[Warning] = ConvergenceWarning, stacklevel:
         message = f"{' or '.join(map(repr, missed))} was not met in {fit.steps} steps."
         warnings.warn(message, category, stacklevel=stacklevel)
     if fit.status == Status.separable:
+        parts = "classes are" if gives_classes(fit.model) else "zeros and the other counts are"
         message = (
-            "The classes are separable, wholly or in part, so there is no optimum: predictions "
-            "hold, but the size of the coefficients is arbitrary. CrossEntropy(l2=1.0) bounds them."
+            f"The {parts} separable, wholly or in part, so there is no optimum: predictions hold, "
+            f"but the size of the coefficients is arbitrary. {type(fit.cost_function).__name__}"
+            "(l2=1.0) bounds them."
         )
         warnings.warn(message, category, stacklevel=stacklevel)
     if fit.status == Status.stalled:

@@ -90,7 +90,7 @@ class Sequel:
             raise ValueError(f"the recipe's {step} steps are done; pass steps= or epochs= for more")
         if self.is_same and _among(earlier.status, _EXAMINED).any():
             # The host may have gone on from where the descent stands. A short run must not undo it.
-            total = max(total, step + (steps_before_host(before) or 0))
+            total = max(total, step + (steps_before_host(problem) or 0))
         require.count("the number of steps", total, least=0, most=MAX_STEPS)
         if not self.is_same and before.scaling is not None and before.is_regression:
             # Whitening is particular to the rows, and drops the directions in which they were flat.
@@ -189,7 +189,15 @@ def _is_same(problem: Problem, before: Problem) -> bool:
     def settings(own: Problem) -> tuple[object, ...]:
         recipe, cost = own.recipe, as_cost(own.cost)
         checks = (own.steps_per_epoch, own.interval, recipe.keeps_best, _split(recipe))
-        return own.fingerprint, checks, cost.l2, is_stock(type(cost)) and type(cost)
+        numbers = [getattr(cost, name) for name in cost.traced], getattr(cost, "deviance", None)
+        return (
+            own.fingerprint,
+            checks,
+            cost.l2,
+            cost.l1,
+            numbers,
+            is_stock(type(cost)) and type(cost),
+        )
 
     # Format 1 kept no record of a user's code, and handed it scaled values.
     is_raw = leaves_rows_raw(problem.model, problem.cost, problem.scaling)

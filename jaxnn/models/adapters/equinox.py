@@ -24,7 +24,7 @@ def from_equinox(make: Make, output: str = "linear") -> "EquinoxModel":
     Outside training steps it is in `eqx.nn.inference_mode`.
 
     Args:
-        output: "linear", "sigmoid" or "softmax": what turns the logits into outputs.
+        output: "linear", "sigmoid", "softmax" or "exp": what turns the logits into outputs.
     """
     import equinox as eqx
 

@@ -17,7 +17,7 @@ def from_flax(module: Any, output: str = "linear") -> "FlaxModel":
     `train` or `deterministic` is set for training steps and for everything else.
 
     Args:
-        output: "linear", "sigmoid" or "softmax": what turns the logits into outputs.
+        output: "linear", "sigmoid", "softmax" or "exp": what turns the logits into outputs.
     """
     from flax import linen
 

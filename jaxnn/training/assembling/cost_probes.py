@@ -5,7 +5,17 @@ from dataclasses import replace
 import jax
 import numpy as np
 
-from jaxnn.costs import CostLike, as_cost, row_by_row, sees_parameters
+from jaxnn.costs import (
+    CostLike,
+    Gamma,
+    Huber,
+    Poisson,
+    Quantile,
+    SquaredError,
+    as_cost,
+    row_by_row,
+    sees_parameters,
+)
 from jaxnn.data import Data
 from jaxnn.models import Layer, LinearRegression
 from jaxnn.models.sizes import random_params
@@ -59,8 +69,13 @@ def splits_into_rows(problem: Problem, train: Data) -> bool:
     )
 
 
-def cost_sizes(cost: CostLike, scaling: Scaling, is_raw: bool) -> np.ndarray:
-    """What the descent divides the user's cost by: `()`, or `(outputs,)` to balance them."""
+def cost_sizes(cost: CostLike, scaling: Scaling, in_own_units: bool) -> np.ndarray:
+    """What the descent divides the user's cost by: `()`, or `(outputs,)` to balance them.
+
+    `in_own_units` says that the cost is handed the user's outputs, and not scaled ones.
+    """
+    if scaling.log_link:
+        return np.asarray(_curvature(cost, np.exp(scaling.y_shift.mean())))
     if not scaling.scales_targets:
         return np.ones(())
     spreads = scaling.y_scale
@@ -68,13 +83,20 @@ def cost_sizes(cost: CostLike, scaling: Scaling, is_raw: bool) -> np.ndarray:
         spreads = spreads[0]
     elif sees_parameters(as_cost(cost)):  # It cannot be taken apart by output.
         spreads = np.exp(np.log(spreads).mean())
-    if not is_raw:
+    if not in_own_units:
         return np.asarray(spreads**2)
     # Twice what an error of one spread costs, which for a squared error is the variance.
     exact = np.zeros(2)
     costs = [_cost_of_errors(cost, np.array([each, -each]), exact) for each in (0.0, *spreads.flat)]
     sizes = 2 * (np.reshape(costs[1:], spreads.shape) - costs[0])
     return np.where((sizes > 0) & (sizes < np.inf), sizes, spreads**2)
+
+
+def _curvature(cost: CostLike, mean: float) -> float:
+    """Of the cost against the logit, for targets at `mean`."""
+    targets, step = np.full(2, mean), np.array([0.1, -0.1])
+    off, on = (_cost_of_errors(cost, mean * np.exp(by), targets) for by in (step, 0 * step))
+    return size if 0 < (size := 2 * (off - on) / step[0] ** 2) < np.inf else 1.0
 
 
 def reads_only_errors(cost: CostLike) -> bool:
@@ -87,6 +109,10 @@ def reads_only_errors(cost: CostLike) -> bool:
 
 
 def _cost_of_errors(cost: CostLike, outputs: np.ndarray, targets: np.ndarray) -> float:
+    if type(cost) in (Poisson, Gamma):  # In NumPy, these need no compiling.
+        return cost.half_deviance(np.log(outputs), targets).mean()  # type: ignore[union-attr]
+    if type(cost) in (SquaredError, Huber, Quantile):
+        return cost.loss(outputs, targets).mean()  # type: ignore[union-attr, arg-type, return-value]
     identity = Layer(np.ones((1, 1)), np.zeros(1))
     try:
         with precision("float64"):

@@ -9,9 +9,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxnn.costs import CostLike, as_cost, is_least_squares
+from jaxnn import require
+from jaxnn.costs import CostLike, as_cost, has_l1, is_least_squares
 from jaxnn.data import Data
-from jaxnn.ownership import is_stock
+from jaxnn.ownership import is_stock, overrides
 from jaxnn.runtime.meaning import Keyed
 from jaxnn.runtime.memory import aligned_empty, for_each_chunk, padded
 from jaxnn.shapes import Matrix, RowNumbers
@@ -33,7 +34,8 @@ def numbers_of(problem: Problem) -> Inputs:
     recipe, rows, booked_share = problem.recipe, problem.rows, None
     if recipe.conventions == "sklearn":
         booked_share = 1 / problem.n_outputs if is_least_squares(as_cost(problem.cost)) else 1.0
-    weight, is_stock_cost = _picked(rows.data.weight, rows.train_at), is_stock(type(problem.cost))
+    weight = _picked(rows.data.weight, rows.train_at)
+    has_zero = is_stock(type(problem.cost)) and getattr(problem.cost, "deviance", True)
     settings = _stock_settings if problem.is_stock else _settings
     own = settings(problem.cost, optimizer_of(problem), recipe.rules, problem.padded_inputs)
     return Inputs(
@@ -41,7 +43,7 @@ def numbers_of(problem: Problem) -> Inputs:
         *own,
         *units_of(problem),
         total_weight=float(rows.n_train if weight is None else weight.sum()),
-        margin=recipe.holdout.margin if recipe.holdout and is_stock_cost else None,
+        margin=recipe.holdout.margin if recipe.holdout and has_zero else None,
         booked_share=booked_share,
         n_rows=np.int32(rows.n_train) if problem.spec.padded else None,
         n_held=np.int32(rows.n_held) if problem.spec.padded and recipe.holdout else None,
@@ -65,14 +67,19 @@ def _watching(problem: Problem, watch: Watch) -> Watching:
 def _settings(
     cost: CostLike, optimizer: OptimizerLike, rules: tuple[StopRule, ...], n_inputs: int
 ) -> tuple[Setting, Setting, tuple[Setting, ...]]:
-    l2 = as_cost(cost).l2
-    l2 = padded(np.array(l2), n_inputs) if isinstance(l2, tuple) else l2
+    own = as_cost(cost)
+    numbers = {name: getattr(own, name) for name in own.traced}
+    for name in ("l2", "l1") if has_l1(own) else ("l2",):
+        rate = getattr(own, name)
+        numbers[name] = padded(np.array(rate), n_inputs) if isinstance(rate, tuple) else rate
+    if "l1" not in numbers and not overrides(own, "penalty"):
+        own = require.with_fields(own, l1=0.0)
     stop = (
         Setting.of(r, {name: getattr(r, name) for name in r.traced}, is_stock(type(r)))
         for r in rules
     )
     return (
-        Setting.of(as_cost(cost), {"l2": l2}, is_stock(type(cost))),
+        Setting.of(own, numbers, is_stock(type(cost))),
         setting_of(optimizer),
         tuple(stop),
     )
@@ -86,7 +93,7 @@ def inputs_of(problem: Problem, make: Callable[..., Matrix]) -> Inputs:
     numbers, rows, spec = numbers_of(problem), problem.rows, problem.spec
     store = partial(_stored, problem, numbers.units, make)
     train = store(rows.data, rows.train_at, spec.n_rows)
-    is_squared = is_least_squares(as_cost(problem.cost))
+    is_squared = is_least_squares(as_cost(problem.cost)) and numbers.units.outputs is None
     return numbers._replace(
         train=train,
         validation=rows.held_from and store(rows.held_from, rows.held_at, spec.n_held),
@@ -130,8 +137,8 @@ def _stored(
     """The rows as the loop reads them: scaled, cast, of mean weight 1, and padded to `size`."""
     scaling, dtype = problem.scaling if units.scaling is None else None, np.dtype(problem.dtype)
     y, h, weight = (_picked(field, rows) for field in (data.y, data.h, data.weight))
-    if scaling is not None and y.shape[1] == len(scaling.y_scale):
-        y = (y - scaling.y_shift) / scaling.y_scale
+    if scaling is not None and not scaling.log_link and y.shape[1] == len(scaling.y_scale):
+        y = (y - scaling.y_shift) / (scaling.y_scale if units.outputs is None else 1)
     is_narrowed = scaling is not None and not units.deferred
     signature = problem.spec.signature if is_narrowed else problem.signature(problem.n_inputs)
     shape, x_type = (size, *signature.row), np.dtype(problem.integers or dtype)

@@ -20,7 +20,7 @@ from jaxnn.training.loop.objective import Objective, unpadded
 from jaxnn.training.loop.spec import Inputs, Spec
 from jaxnn.training.loop.state import COSTS, Point, State
 from jaxnn.training.recipe.status import RUNNING, Status
-from jaxnn.training.recipe.stepper import Stepper
+from jaxnn.training.recipe.stepper import Stepper, steepest
 from jaxnn.training.recipe.stopping import Reading
 
 BLOW_UP = 1e30
@@ -71,7 +71,10 @@ class Member:
 
     def step_on_all(self, point: Point, cost: Scalar, gradient: Params) -> Point:
         """One update on all rows, from what a check has measured."""
-        moved = self.stepper.step(point.params, point.optimizer, cost, gradient, self.objective)
+        (params, optimizer, _), objective = point, self.objective
+        moved = self.stepper.step(
+            params, optimizer, cost, gradient, objective, objective.kinks(params)
+        )
         return Point(*moved, point.loss_sum)
 
     def in_use(self, point: Point) -> Params:
@@ -96,7 +99,7 @@ class Member:
             score=score * units.cost,
             best_score=state.best_score * units.cost,
             scaled_gain=(state.best_score - score) * units.gain,
-            _gradient=lambda: objective.gradient(params) if gradient is None else gradient,
+            _gradient=partial(self._slope, params, gradient),
             _errors=cache(lambda: objective.errors(params)),
         )
         status, streaks = self._try_rules(reading, state.streaks)
@@ -158,11 +161,23 @@ class Member:
         (value, losses), gradient = jax.value_and_grad(on_batch, has_aux=True)(trained)
         loss_sum = point.loss_sum + losses
         trained, optimizer = self.stepper.step(
-            trained, point.optimizer, value, gradient, lambda at: on_batch(at)[0]
+            trained,
+            point.optimizer,
+            value,
+            gradient,
+            lambda at: on_batch(at)[0],
+            objective.kinks(point.params),
         )
         if step is not None:
             trained = self._parted(objective.next_state(point.params, batch))[1](trained)
         return Point(trained, optimizer, loss_sum)
+
+    def _slope(self, params: Params, gradient: Params | None) -> Params:
+        """What is zero at an optimum, even at one on a kink."""
+        gradient = self.objective.gradient(params) if gradient is None else gradient
+        if (kinks := self.objective.kinks(params)) is None:
+            return gradient
+        return jax.tree.map(steepest, gradient, self._parted(params)[0], kinks)
 
     def _key(self, step: Scalar) -> jax.Array:
         """A pure function of the seed and the step, as the order of rows is. The start's is 0."""
@@ -175,7 +190,10 @@ class Member:
         """The training cost, and its gradient if the next step needs that."""
         spec, objective = self.spec, self.objective
         if spec.stepwise and spec.searches:
-            return optax.value_and_grad_from_state(objective)(params, state=point.optimizer)
+            # On the clock, which all members share: a `cond` on their own values would do both.
+            found = tuple(optax.tree.get(point.optimizer, name) for name in ("value", "grad"))
+            measure = partial(jax.value_and_grad(objective), params)
+            return jax.lax.cond(clock.last_check < 0, measure, lambda: found)
         if spec.stepwise:
             return jax.value_and_grad(objective)(params)
         if spec.exact:

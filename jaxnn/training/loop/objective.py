@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from jaxnn import require
 from jaxnn.costs import Cost, row_by_row, takes_whole_batches, targets_like, weighted_mean
 from jaxnn.data import Data
 from jaxnn.hashing import key_of
@@ -65,7 +66,7 @@ class Objective:
         if overrides(cost, "penalty"):  # Any scaling then leaves the rows raw.
             own = penalised(model, self._handed(params)[0])
             return units.of_loss(cost.penalty(own, total_weight))
-        if not self.spec.has_l2:
+        if not self.spec.has_penalty:
             return jnp.zeros((), self.spec.dtype)
         return units.penalty(cost, model, penalised(model, params), total_weight)
 
@@ -73,6 +74,19 @@ class Objective:
         """Of the cost on all training rows, without the state."""
         trained, with_state = parted(self.spec.model.value, params)
         return jax.grad(lambda own: self(with_state(own)))(trained)
+
+    def kinks(self, params: Params) -> Params | None:
+        """For each trained parameter, the slope of the L1 penalty just above zero; or None."""
+        if not self.spec.has_l1:
+            return None
+        cost, model = require.with_fields(self._cost, l2=0.0), self.spec.model.value
+        trained, with_state = parted(model, params)
+
+        def penalty(own: Params) -> Scalar:
+            weights = penalised(model, with_state(own))
+            return self.inputs.units.penalty(cost, model, weights, self.inputs.total_weight)
+
+        return jax.grad(penalty)(jax.tree.map(jnp.ones_like, trained))
 
     def next_state(self, params: Params, batch: Data) -> Params:
         """XLA shares this pass through the model with that of the cost."""

@@ -40,7 +40,8 @@ class Spec:
     searches: bool  # The optimizer leaves that gradient in its state.
     slices: int
     reshuffle: bool
-    has_l2: bool  # False only where the books would otherwise cost a pass over the weights.
+    has_penalty: bool  # False only where the books would otherwise cost a pass over the weights.
+    has_l1: bool
     weighted: bool
     by_row: bool  # The cost is a mean over rows, so rows can be weighted and padded.
     training_mode: bool  # Steps use another model than checks do, and may move its state.

@@ -8,7 +8,7 @@ import optax
 
 from jaxnn import require
 from jaxnn.data import Data, as_columns
-from jaxnn.models import MLP, Model, Network, is_modulated
+from jaxnn.models import MLP, Model, Network, gives_classes, is_modulated
 from jaxnn.shapes import Matrix
 from jaxnn.targets import count_outputs
 from jaxnn.training.networks.averaged_adam import averaged_adam
@@ -109,11 +109,11 @@ class _Habits(NamedTuple):
 
 def _habits(model: Model, data: Data) -> _Habits:
     """Chosen by cross-validation on real and synthetic tables; docs/estimators.md has results."""
-    if not isinstance(model, MLP) or (model.activation == "sigmoid" and model.output != "linear"):
+    if not isinstance(model, MLP) or (model.activation == "sigmoid" and gives_classes(model)):
         return _Habits(0.02, 50)  # Sigmoid units need large weights.
     n_inputs, depth = max(data.x[:1].size, 1), max(len(model.hidden), 1)
     width = max(model.hidden, default=1) / 100
-    if model.output == "linear":
+    if not gives_classes(model):
         # With an input or two, the work is to bend a curve finely. That is badly conditioned, and
         # takes long steps and much momentum. With many, the danger is fitting noise. The penalty
         # rises, so that a clean function is found, and kept, before it sets in.

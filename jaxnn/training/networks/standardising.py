@@ -52,7 +52,7 @@ def widened(scaling: Scaling, model: Model, cost: CostLike, train: Data) -> Scal
         outgrown = (spread * scaling.x_map > _FAR_OUT) | (scaling.x_map == 0)
         x_map = np.where(outgrown, reciprocal(spread), scaling.x_map)
         scaling = replace(scaling, x_map=x_map, bounds=bounds)
-    if not scaling.scales_targets:
+    if scaling.log_link or not scaling.scales_targets:
         return scaling
     spread = column_spreads(train.y, scaling.y_shift, share)
     return replace(

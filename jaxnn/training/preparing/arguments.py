@@ -37,18 +37,21 @@ def require_model(model: object) -> None:
 
 
 def require_fit_to_train(model: Model, cost: CostLike, n_inputs: int, shapes: Params) -> None:
-    l2 = as_cost(cost).l2
     if (size := count_params(shapes)) > MAX_PARAMETERS:
         raise ValueError(f"model has {size:,} parameters; the limit is {MAX_PARAMETERS:,}")
-    for each in np.ravel(l2).tolist():  # A subclass may skip `Cost`'s own test.
-        require.number("l2", each)
-    if isinstance(l2, tuple) and (not isinstance(model, Linear) or len(l2) != n_inputs):
-        raise ValueError(
-            f"l2 must be one number or, for a regression, one for each of the {n_inputs} inputs, "
-            f"got {len(l2)} for {type(model).__name__}"
-        )
-    if l2 and not weights_of(penalised(model, shapes)) and not overrides(cost, "penalty"):
-        raise ValueError(f"l2 acts on parameters with two or more axes, and {model!r} has none")
+    own = as_cost(cost)
+    for name, rate in (("l2", own.l2), ("l1", own.l1)):
+        for each in rate if isinstance(rate, tuple) else np.ravel(rate).tolist():
+            require.number(name, each)  # A subclass may skip `Cost`'s own test.
+        if isinstance(rate, tuple) and (not isinstance(model, Linear) or len(rate) != n_inputs):
+            raise ValueError(
+                f"{name} must be one number or, for a regression, one for each of the {n_inputs} "
+                f"inputs, got {len(rate)} for {type(model).__name__}"
+            )
+        if rate and not weights_of(penalised(model, shapes)) and not overrides(cost, "penalty"):
+            raise ValueError(
+                f"{name} acts on parameters with two or more axes, and {model!r} has none"
+            )
 
 
 def as_rows(model: Model, data: Data, columns: Any, name: str = "") -> Data:

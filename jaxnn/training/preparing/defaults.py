@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from jaxnn.data import Data, as_arrays, flattened
-from jaxnn.models import Linear, Model
+from jaxnn.models import Linear, Model, has_log_link
 from jaxnn.training.networks.defaults import network_recipe
 from jaxnn.training.networks.standardising import standard_scaling, targets_alone
 from jaxnn.training.preparing import format_1
@@ -32,8 +32,10 @@ def scaling_for(problem: Problem, train: Data) -> Scaling:
     model, cost = problem.model, problem.cost
     targets = target_scaling(model, cost, problem.recipe.scale, train, problem.n_outputs)
     if isinstance(model, Linear):
-        return whitened_scaling(model, cost, train, *targets)
-    if problem.integers:
-        return targets_alone(problem.n_inputs, *targets)
-    scaling = standard_scaling(model, cost, train, *targets)
-    return format_1.old_scaling(scaling, train) if problem.edition == 1 else scaling
+        scaling = whitened_scaling(model, cost, train, *targets)
+    elif problem.integers:
+        scaling = targets_alone(problem.n_inputs, *targets)
+    else:
+        scaling = standard_scaling(model, cost, train, *targets)
+        scaling = format_1.old_scaling(scaling, train) if problem.edition == 1 else scaling
+    return replace(scaling, log_link=True) if has_log_link(model) else scaling

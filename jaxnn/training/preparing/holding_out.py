@@ -16,9 +16,7 @@ from jaxnn.training.recipe.validation import split_rows
 
 
 def hold_out(problem: Problem, rows: Data, own_held: Data | None) -> Rows:
-    split = _split(
-        problem.model, problem.recipe, rows, own_held, problem.n_outputs, problem.edition
-    )
+    split = _split(problem.model, problem.recipe, rows, own_held, problem.edition)
     if not problem.mixes_rows or rows.weight is None or rows.weight.all():
         return split
     # A row of weight 0 would reach the statistics of its batch.
@@ -31,7 +29,6 @@ def _split(
     recipe: Recipe,
     rows: Data,
     own_held: Data | None,
-    n_outputs: int,
     edition: int,
 ) -> Rows:
     holdout = recipe.holdout
@@ -44,7 +41,7 @@ def _split(
         held = Data(rows.x, rows.y, rows.h, (rows.weight == 0).astype(np.float64))
     elif isinstance(holdout.rows, float):
         draw: Any = format_1.SPLIT if edition == 1 else {"weight": rows.weight}
-        classes = classes_of(model, rows.y, n_outputs)
+        classes = classes_of(model, rows.y)
         train_rows, held_rows = split_rows(
             len(rows.x),
             holdout.rows,

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from jaxnn.costs import as_cost, takes_whole_batches
+from jaxnn.costs import as_cost, has_l1, takes_whole_batches
 from jaxnn.data import Data
 from jaxnn.models import Params, is_built_in
 from jaxnn.models.sizes import initial, param_shapes, type_in
@@ -95,7 +95,8 @@ def spec_of(problem: Problem, train: Data, most_rows: int | None) -> Spec:
         searches=searches(optimizer_of(problem)),
         slices=holdout.slices if holdout else 1,
         reshuffle=bool(holdout and holdout.reshuffle),
-        has_l2=recipe.conventions != "sklearn" or bool(cost.l2),
+        has_penalty=recipe.conventions != "sklearn" or bool(cost.l2 or cost.l1),
+        has_l1=has_l1(cost),
         weighted=weighted,
         by_row=by_row,
         training_mode=has_training_mode(model),

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxnn.data import Data
-from jaxnn.models import output_kind
+from jaxnn.models import gives_classes
 from jaxnn.runtime.meaning import meaning_of
 from jaxnn.runtime.precision import precision
 from jaxnn.targets import require_one_per_output
@@ -31,7 +31,7 @@ def own_rows(problem: Problem) -> dict[str, Data]:
         of, rows = f"watch {name!r}:", watch.data
         if isinstance(rows, str) and problem.recipe.validation is None:
             raise ValueError(f'{of} data="validation" needs a recipe with validation')
-        if watch.function == "accuracy" and output_kind(problem.model, 2) == "linear":
+        if watch.function == "accuracy" and not gives_classes(problem.model):
             raise ValueError(f"{of} accuracy needs a model with a sigmoid or softmax output")
         if not isinstance(rows, Data):
             continue

@@ -51,14 +51,20 @@ class Stepper:
         value: Scalar,
         gradient: Params,
         cost: Callable[[Params], Scalar],
+        kinks: Params | None = None,
     ) -> tuple[Params, optax.OptState]:
-        """The parameters and state after one update. `cost` is that of the present batch."""
+        """The parameters and state after one update. `cost` is that of the present batch.
+
+        An L1 penalty's `kinks` go to the optimizer too, as `steepest` takes them.
+        """
         params, gradient, inner = self._oriented(params), self._oriented(gradient), _revived(state)
 
         def value_fn(point: Params) -> Scalar:
             return cost(self._oriented(point))
 
         extras = {"value": value, "grad": gradient, "value_fn": value_fn}
+        if kinks is not None:
+            extras["kinks"] = kinks
         if "sam" in self._parts:  # It fails on any other.
             extras = {"grad_fn": lambda point, _: jax.grad(value_fn)(point)}
         if "lookahead" in self._parts:
@@ -97,6 +103,11 @@ class Stepper:
             params,
             is_leaf=lambda node: isinstance(node, Layer),
         )
+
+
+def steepest(gradient: jax.Array, at: jax.Array, kinks: jax.Array) -> jax.Array:
+    """The smallest slope of a cost `at` a point: at zero, an L1 penalty absorbs its `kinks`."""
+    return jnp.where(at == 0, gradient - jnp.clip(gradient, -kinks, kinks), gradient)
 
 
 def _held_weights(holder: Any, params: Params) -> Params:

@@ -27,7 +27,7 @@ class Validation:
             of a population are all scored on the same rows.
         margin: Keep the last weights unless their cost is this share above the best. On few
             rows, a smaller lead may be chance. A cost of your own has no natural zero, and
-            so no margin.
+            so no margin; nor has a log-likelihood of counts or amounts.
     """
 
     rows: float | Data | Literal["zero_weight"] = 0.2

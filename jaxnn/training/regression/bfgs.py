@@ -12,6 +12,7 @@ from jaxnn.models import Params
 from jaxnn.models.sizes import count_params
 from jaxnn.shapes import Scalar
 from jaxnn.training.recipe.optimizer import declared
+from jaxnn.training.regression.newton import rounding_of
 
 
 class _Memory(NamedTuple):
@@ -39,11 +40,10 @@ def bfgs(curvature: float = 1.0) -> optax.GradientTransformationExtraArgs:
     ) -> tuple[Params, _Memory]:
         slope, unravel = ravel_pytree(gradient)
         inverse = _informed(memory.inverse, memory.step, slope - memory.slope)
-        step, rounding = -inverse @ slope, 64 * jnp.finfo(slope.dtype).eps
+        step = -inverse @ slope
 
         def is_too_long(length: Scalar) -> Scalar:
-            # Near the optimum the cost changes by less than its rounding, hence the slack.
-            wanted = (1 + rounding) * value + rounding + 1e-4 * length * (step @ slope)
+            wanted = value + rounding_of(value) + 1e-4 * length * (step @ slope)
             cost = value_fn(optax.apply_updates(params, unravel(length * step)))
             return ~(cost <= wanted) & (length > 1e-30)
 

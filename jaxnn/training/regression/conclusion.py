@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxnn.costs import as_cost
+from jaxnn.costs import Huber, Poisson, Quantile, as_cost, has_l1
 from jaxnn.data import Data
-from jaxnn.models import Layer
+from jaxnn.models import Layer, gives_classes, has_log_link
 from jaxnn.runtime.precision import precision
 from jaxnn.shapes import PerColumn
 from jaxnn.training.loop.state import Outcome
@@ -16,9 +16,10 @@ from jaxnn.training.problem import Problem
 from jaxnn.training.recipe.status import BY_CODE, Status
 from jaxnn.training.recipe.stopping import GradientNorm
 from jaxnn.training.regression import likelihood as likelihoods
-from jaxnn.training.regression.defaults import promises_optimum
-from jaxnn.training.regression.newton import ample_steps
-from jaxnn.training.regression.refinement import polished, refined
+from jaxnn.training.regression.corners import lasso_optimum, piecewise_optimum
+from jaxnn.training.regression.defaults import MOST_KINKED, promises_optimum, steps_before_host
+from jaxnn.training.regression.newton import DENSE_LIMIT, ample_steps
+from jaxnn.training.regression.refinement import polished, refined, unsettled
 from jaxnn.training.regression.separation import is_split, separating_direction
 from jaxnn.training.regression.surface import Surface, even_whitening, row_sizes
 from jaxnn.training.scaling.column_stats import EPSILON, column_spreads, shares, usual_values
@@ -58,23 +59,88 @@ def examined(problem: Problem, layer: Layer, status: Status, steps: int) -> Verd
     """What a descent that ended so has really reached. `layer` is in the user's units."""
     if not problem.recipe.seeks_convergence or status not in (Status.converged, Status.max_steps):
         return Verdict(status, layer)
-    is_spent = status == Status.converged or steps >= ample_steps(problem.n_params)
-    promised = promises_optimum(problem) and is_spent
-    likelihood = likelihoods.likelihood_of(problem.model, problem.cost, problem.n_outputs)
+    budget = steps_before_host(problem) or ample_steps(problem.n_params)
+    promised = promises_optimum(problem) and (status == Status.converged or steps >= budget)
+    likelihood, cost = likelihoods.likelihood_of(problem), as_cost(problem.cost)
     with np.errstate(all="ignore"):  # Far rows overflow and underflow by design.
+        if type(cost) in (Huber, Quantile):
+            is_ours = promised and steps_before_host(problem)
+            return _of_pieces(problem, layer) if is_ours else Verdict(status, layer)
+        if likelihood is not None and has_l1(cost):
+            return _of_lasso(problem, layer, status, promised)
         if likelihood in (likelihoods.bernoulli, likelihoods.categorical):
             return _of_classes(problem, layer, status, promised)
         if promised and likelihood is likelihoods.gaussian:
             return Verdict(
                 Status.stalled if _loses_directions(problem, problem.rows.train) else status, layer
             )
-        if not promised or not len(_far_columns(problem)):
+        if type(cost) is Poisson and likelihood and (endless := _of_zeros(problem, layer)):
+            return endless
+        is_cut_short = status == Status.max_steps and steps_before_host(problem)
+        if not promised or not (is_cut_short or len(_far_columns(problem))):
             return Verdict(status, layer)
         if likelihood is None or layer.weight.size > MOST_EXAMINED:
             return Verdict(Status.stalled if _can_gain(problem, layer) else status, layer)
         return _searched(
             problem, _surface(problem, problem.rows.train), layer, status, promised, False
         )
+
+
+def _of_pieces(problem: Problem, layer: Layer) -> Verdict:
+    surface, cost = _surface(problem, problem.rows.train), problem.cost
+    found, is_lowest = piecewise_optimum(surface, cost, has_log_link(problem.model), layer)  # type: ignore[arg-type]
+    return Verdict(Status.converged if is_lowest else Status.stalled, found)
+
+
+def _of_lasso(problem: Problem, layer: Layer, status: Status, promised: bool) -> Verdict:
+    surface = _surface(problem, problem.rows.train)
+    if gives_classes(problem.model):
+        if _lacks_class(surface):
+            return Verdict(Status.separable, layer, np.zeros(layer.weight.shape))
+        if not (surface.ridge + surface.l1).all():
+            direction = separating_direction(surface, layer, np.zeros(surface.targets.shape, bool))
+            if direction is not None:
+                return Verdict(Status.separable, layer, direction)
+    elif type(problem.cost) is Poisson and (endless := _of_zeros(problem, layer)):
+        return endless
+    # With many parameters the default tolerance is looser, so a few in use are worth polishing.
+    work = len(surface.share) * (np.count_nonzero(layer.weight.any(axis=0)) * len(layer.bias)) ** 2
+    is_rough = problem.n_params > DENSE_LIMIT and work < 1e9
+    if not promised or not (status == Status.max_steps or is_rough or len(_far_columns(problem))):
+        return Verdict(status, layer)
+    surface = replace(surface, centre=usual_values(surface.x)[0] * surface.intercept)
+    start = Layer(layer.weight, layer.bias + layer.weight @ surface.centre)
+    found, is_lowest = lasso_optimum(surface, start, 2 * MOST_KINKED)
+    layer = Layer(found.weight, found.bias - found.weight @ surface.centre)
+    if is_lowest:
+        return Verdict(Status.converged, layer)
+    return Verdict(Status.stalled if len(_far_columns(problem)) else status, layer)
+
+
+def _of_zeros(problem: Problem, layer: Layer) -> Verdict | None:
+    """Counts have no optimum either, if some direction lowers only the means of zeros."""
+    surface = _surface(problem, problem.rows.train)
+    logits, is_counted = surface.logits(layer), surface.targets > 0
+    if surface.intercept and not is_counted.any(axis=1).all():
+        return Verdict(Status.separable, layer, np.zeros(layer.weight.shape))
+    weights = surface.share * np.exp(logits)
+    in_doubt = is_counted | (weights > 1e-7 * weights.sum(axis=1, keepdims=True))
+    direction = np.zeros(layer.weight.shape)
+    for output in np.flatnonzero(~in_doubt.all(axis=1) & (problem.n_inputs <= MOST_EXAMINED)):
+        # A positive count holds its row from both sides, as a row of both classes would.
+        own, both = slice(output, output + 1), replace(surface, targets=is_counted[[output]] / 2)
+        found = separating_direction(
+            both, Layer(layer.weight[own], layer.bias[own]), is_counted[own]
+        )
+        direction[own] = 0 if found is None else found
+    return Verdict(Status.separable, layer, direction) if direction.any() else None
+
+
+def _lacks_class(surface: Surface) -> bool:
+    """No penalty holds a bias back."""
+    targets = surface.targets
+    lacks = not targets.any(axis=1).all() or (len(targets) == 1 and (targets == 1).all())
+    return surface.intercept and bool(lacks)
 
 
 def separating_inputs(problem: Problem, layer: Layer) -> np.ndarray:
@@ -107,9 +173,8 @@ def _costs_of(problem: Problem, layer: Layer) -> tuple[float, float]:
 def _of_classes(problem: Problem, layer: Layer, status: Status, promised: bool) -> Verdict:
     """The cheapest proof that will do."""
     surface, scaling = _surface(problem, problem.rows.train), problem.scaling
-    targets, may_separate = surface.targets, not surface.ridge.all()
-    lacks_class = not targets.any(axis=1).all() or (len(targets) == 1 and (targets == 1).all())
-    if surface.intercept and lacks_class:  # No penalty holds a bias back.
+    may_separate = not surface.ridge.all()
+    if _lacks_class(surface):
         return Verdict(Status.separable, layer, np.zeros(layer.weight.shape))
     as_it_ended, size = Verdict(status, layer), layer.weight.size
     if not (may_separate or promised):
@@ -148,7 +213,8 @@ def _searched(
     curvature = surface.terms(found).curvature
     direction = None
     if may_separate and not (is_lowest and (curvature * surface.share).min() > 1e-11):
-        direction = separating_direction(surface, found, is_lowest)
+        in_doubt = (unsettled(surface, surface.terms(found)).curvature > 0) & is_lowest
+        direction = separating_direction(surface, found, in_doubt)
     if direction is not None:
         status = Status.separable
     elif promised:
@@ -162,23 +228,23 @@ def _searched(
 
 
 def _surface(problem: Problem, rows: Data) -> Surface:
-    likelihood = likelihoods.likelihood_of(problem.model, problem.cost, problem.n_outputs)
-    assert likelihood is not None
+    likelihood: Any = likelihoods.likelihood_of(problem)
     if rows.weight is not None and not rows.weight.all():
         rows = rows.take(rows.weight > 0)
     share, total = shares(rows)
     zeros = np.zeros(problem.n_inputs)
-    ridge = zeros + np.asarray(as_cost(problem.cost).l2) / total
+    ridge, l1 = (zeros + np.asarray(getattr(problem.cost, name)) / total for name in ("l2", "l1"))
     targets = likelihoods.per_output(rows.y, problem.n_outputs)
     x = rows.x if rows.x.dtype.kind == "f" else rows.x.astype(np.float64)
-    return Surface(likelihood, x, targets, share, ridge, problem.model.intercept, zeros)  # type: ignore[attr-defined]
+    return Surface(likelihood, x, targets, share, ridge, l1, problem.model.intercept, zeros)  # type: ignore[attr-defined]
 
 
 def _cost(problem: Problem, layer: Layer, rows: Data, penalised: bool = True) -> float:
-    if likelihoods.likelihood_of(problem.model, problem.cost, problem.n_outputs) is not None:
+    if likelihoods.likelihood_of(problem) is not None:
         surface = _surface(problem, rows)
         with np.errstate(all="ignore"):
-            return (surface if penalised else replace(surface, ridge=0 * surface.ridge)).cost(layer)
+            bare = replace(surface, ridge=0 * surface.ridge, l1=0 * surface.l1)
+            return (surface if penalised else bare).cost(layer)
     cost: Any = as_cost(problem.cost)
     with precision("float64"):
         params, data = jax.device_put(jax.tree.map(lambda a: a.astype(float), (layer, rows)))

@@ -1,13 +1,25 @@
 """How a regression descends by default: by Newton's method, in whitened coordinates."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from jaxnn.costs import CostLike, CrossEntropy, SquaredError, as_cost, default_cost
+from jaxnn.costs import (
+    CostLike,
+    CrossEntropy,
+    Gamma,
+    Huber,
+    Poisson,
+    Quantile,
+    SquaredError,
+    as_cost,
+    default_cost,
+    has_l1,
+)
 from jaxnn.data import Data
-from jaxnn.models import Layer, Model, Params, output_kind
+from jaxnn.models import Layer, Model, Params, has_log_link, has_own_equation, output_kind
 from jaxnn.shapes import PerColumn
 from jaxnn.targets import count_outputs
 from jaxnn.training.problem import Problem
@@ -15,7 +27,9 @@ from jaxnn.training.recipe.optimizer import Optimizer, OptimizerLike
 from jaxnn.training.recipe.recipe import Recipe
 from jaxnn.training.recipe.stopping import GradientNorm
 from jaxnn.training.regression.bfgs import bfgs
+from jaxnn.training.regression.likelihood import likelihood_of
 from jaxnn.training.regression.newton import DENSE_LIMIT, ample_steps, newton
+from jaxnn.training.regression.orthants import orthant_lbfgs
 from jaxnn.training.regression.whitening import SMALL_TABLE, whitening
 from jaxnn.training.scaling.column_stats import real_spreads, reciprocal, shares
 from jaxnn.training.scaling.limits import centres, needs_raw_rows
@@ -23,6 +37,8 @@ from jaxnn.training.scaling.scaling import Scaling
 
 _MOST_WHITENED = 1024  # Beyond this rank, whitening costs a logistic fit more than it saves.
 SPARE_COLUMNS = 16
+MOST_KINKED = 2048
+"""The most coefficients that the host solves for at once, under a cost with corners."""
 _MOST_SMALL_VALUES, _MOST_SMALL_PARAMS = 4096 * 17, 66
 
 
@@ -49,12 +65,18 @@ def whitened_scaling(
     x, (share, total), n_outputs = train.x, shares(train), len(y_shift)
     # Each output is solved apart, so one common scale keeps the cost meaningful.
     y_scale, x_shift = np.full(n_outputs, y_spread.max() or 1.0), centres(model, x, share)
-    ridge = np.asarray(as_cost(cost).l2) / total / _starting_curvature(model, n_outputs)
+    own = as_cost(cost)
+    ridge = np.asarray(own.l2) / total / _starting_curvature(model, n_outputs)
+    if has_log_link(model) and isinstance(own, Poisson):
+        ridge /= np.exp(y_shift.mean())  # Its curvature is the mean.
     takes_one_step = isinstance(cost, SquaredError) and output_kind(model, n_outputs) == "linear"
-    if takes_one_step or min(x.shape) <= _MOST_WHITENED:
-        x_map, spread, deferred = whitening(x, x_shift, share, ridge, needs_raw_rows(model, cost))
+    # Whitening would mix the coefficients, and so their kinks.
+    if (takes_one_step or min(x.shape) <= _MOST_WHITENED) and not has_l1(own):
+        x_map, spread, deferred, _ = whitening(
+            x, x_shift, share, ridge, needs_raw_rows(model, cost)
+        )
     else:
-        spread, deferred = real_spreads(x, x_shift, share), False
+        spread, deferred = real_spreads(x, x_shift, share), has_l1(own)
         x_map = np.where(spread > 0, reciprocal(np.hypot(spread, np.sqrt(ridge))), 0)
     return Scaling(x_shift, x_map, y_shift, y_scale, deferred, x_spread=spread)
 
@@ -65,7 +87,10 @@ def uses_newton(problem: Problem) -> bool:
 
 def small_width(problem: Problem, earlier: Problem | None, pads: bool) -> int | None:
     """See `Problem.small_width`."""
-    is_convex = problem.has_stock_cost and type(problem.cost) is type(default_cost(problem.model))
+    kinds = (type(default_cost(problem.model)), Gamma)
+    is_convex = (
+        problem.has_stock_cost and type(problem.cost) in kinds and not has_l1(as_cost(problem.cost))
+    )
     is_whitened = problem.scaling is not None and problem.folded and problem.edition > 1
     if not (uses_newton(problem) and is_convex and is_whitened and problem.is_stepwise):
         return None
@@ -80,12 +105,16 @@ def small_width(problem: Problem, earlier: Problem | None, pads: bool) -> int | 
 
 def optimizer_of(problem: Problem) -> OptimizerLike:
     optimizer: Any = problem.recipe.optimizer
-    return optimizer if problem.small_width is None else _as_bfgs(optimizer)
+    if problem.small_width is not None:
+        return _in_place_of(optimizer, bfgs)
+    if uses_newton(problem) and has_l1(as_cost(problem.cost)):
+        return _in_place_of(optimizer, orthant_lbfgs)
+    return optimizer
 
 
 @lru_cache(maxsize=64)
-def _as_bfgs(optimizer: Optimizer) -> Optimizer:
-    return Optimizer(bfgs, **optimizer.arguments)
+def _in_place_of(optimizer: Optimizer, factory: Callable[..., Any]) -> Optimizer:
+    return Optimizer(factory, **optimizer.arguments)
 
 
 def promises_optimum(problem: Problem) -> bool:
@@ -97,7 +126,17 @@ def promises_optimum(problem: Problem) -> bool:
 
 def steps_before_host(problem: Problem) -> int | None:
     """How long the loop descends before `conclusion` takes over; None if that never does."""
-    if type(problem.cost) is CrossEntropy and promises_optimum(problem):
+    if not promises_optimum(problem):
+        return None
+    cost, n_outputs = as_cost(problem.cost), problem.n_outputs
+    if type(cost) in (Huber, Quantile):
+        if problem.n_inputs > MOST_KINKED or has_own_equation(problem.model):
+            return None
+        return 20  # No quasi-Newton method crosses the corners of such a cost quickly.
+    if has_l1(cost):
+        most_chosen = min(problem.n_inputs, problem.rows.n_train) * n_outputs
+        return 200 if most_chosen <= MOST_KINKED and likelihood_of(problem) else None
+    if type(cost) in (CrossEntropy, Poisson, Gamma):
         return ample_steps(problem.n_params)
     return None
 
@@ -107,9 +146,11 @@ def without_drift(problem: Problem, params: Params) -> Params:
     if not uses_newton(problem) or output_kind(problem.model, problem.n_outputs) != "softmax":
         return params
     weight, bias = params
-    return Layer(weight - weight.mean(-2, keepdims=True), bias - bias.mean(-1, keepdims=True))
+    if not has_l1(as_cost(problem.cost)):  # That penalty does not ignore it.
+        weight = weight - weight.mean(-2, keepdims=True)
+    return Layer(weight, bias - bias.mean(-1, keepdims=True))
 
 
 def _starting_curvature(model: Model, n_outputs: int) -> float:
     """The second derivative of the default cost with respect to a logit, at zero."""
-    return {"linear": 1.0, "sigmoid": 0.25, "softmax": 1 / n_outputs}[output_kind(model, n_outputs)]
+    return {"sigmoid": 0.25, "softmax": 1 / n_outputs}.get(output_kind(model, n_outputs), 1.0)

@@ -79,8 +79,10 @@ def with_intercept(columns: np.ndarray, intercept: bool) -> np.ndarray:
     return np.column_stack([columns, np.ones(len(columns))]) if intercept else columns
 
 
-def hessian_of(design: Matrix, share: PerRow, terms: Terms) -> np.ndarray:
-    """`(outputs, columns, outputs, columns)`."""
+def hessian_of(
+    design: Matrix, share: PerRow, terms: Terms, pinned: slice = slice(None)
+) -> np.ndarray:
+    """`(outputs, columns, outputs, columns)`. A softmax's `pinned` columns cannot drift."""
     n_outputs, width = len(terms.curvature), design.shape[1]
     hessian = np.zeros((n_outputs, width, n_outputs, width))
     for k in range(n_outputs):
@@ -91,7 +93,9 @@ def hessian_of(design: Matrix, share: PerRow, terms: Terms) -> np.ndarray:
                 rows = design * np.sqrt(share * terms.chances[k] * terms.chances[other])[:, None]
                 hessian[k, :, other] = hessian[other, :, k] = -rows.T @ rows
     if terms.chances is not None:
-        hessian += _curvature_of_all_alike(share, terms) * np.eye(width)[None, :, None, :]
+        alike = np.zeros(width)
+        alike[pinned] = _curvature_of_all_alike(share, terms)
+        hessian += np.diag(alike)[None, :, None, :]
     return hessian
 
 

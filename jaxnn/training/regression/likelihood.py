@@ -4,16 +4,24 @@ Arrays are `(outputs, rows)`, so that sums over the outputs run along whole rows
 """
 
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.costs import Cost, CostLike, CrossEntropy, SquaredError, as_cost, sees_parameters
-from jaxnn.models import Model, has_own_equation, output_kind
+from jaxnn.costs import (
+    Cost,
+    CrossEntropy,
+    Gamma,
+    Poisson,
+    as_cost,
+    is_least_squares,
+    sees_parameters,
+)
+from jaxnn.models import gives_classes, has_own_equation, output_kind
 from jaxnn.ownership import overrides
-from jaxnn.runtime.precision import precision
+from jaxnn.training.problem import Problem
+from jaxnn.training.regression.derivatives import row_derivatives
 
 
 class Terms(NamedTuple):
@@ -37,16 +45,23 @@ Likelihood = Callable[[np.ndarray, np.ndarray], Terms]
 """A function of the logits and the targets."""
 
 
-def likelihood_of(model: Model, cost: CostLike, n_outputs: int) -> Likelihood | None:
-    """None if the cost cannot be taken apart into a convex loss for each row."""
-    cost, kind = as_cost(cost), output_kind(model, n_outputs)
-    if sees_parameters(cost) or has_own_equation(model):
+def likelihood_of(problem: Problem) -> Likelihood | None:
+    """None if the cost cannot be taken apart into a convex loss for each row and output."""
+    cost, kind = as_cost(problem.cost), output_kind(problem.model, problem.n_outputs)
+    has_spare = problem.rows.data.y.shape[1] != problem.n_outputs and not gives_classes(
+        problem.model
+    )
+    if sees_parameters(cost) or has_own_equation(problem.model) or has_spare:
         return None
-    if overrides(cost, "loss"):
-        return _by_autodiff(cost) if kind == "linear" else None
-    if isinstance(cost, CrossEntropy):
+    if gives_classes(problem.model):
+        if overrides(cost, "loss") or not isinstance(cost, CrossEntropy):
+            return None
         return bernoulli if kind == "sigmoid" else categorical
-    return gaussian if isinstance(cost, SquaredError) and kind == "linear" else None
+    if kind == "linear" and is_least_squares(cost):
+        return gaussian
+    if kind == "exp" and not isinstance(cost, Poisson | Gamma):
+        return None
+    return _by_autodiff(cost, kind, problem.n_outputs)
 
 
 def per_output(y: np.ndarray, n_outputs: int) -> np.ndarray:
@@ -84,16 +99,11 @@ def categorical(logits: np.ndarray, targets: np.ndarray) -> Terms:
     return Terms(losses, slopes, chances * against, chances)
 
 
-def _by_autodiff(cost: Cost) -> Likelihood:
-    @jax.jit  # A new one for each fit, so it reads the cost as it is now.
-    def derivatives(outputs: jax.Array, targets: jax.Array) -> tuple[jax.Array, ...]:
-        slopes = jax.grad(lambda own: cost.loss(own, targets).sum())
-        losses = cost.loss(outputs, targets).reshape(len(outputs), -1).sum(axis=1)
-        return losses, *jax.jvp(slopes, (outputs,), (jnp.ones_like(outputs),))
+def _by_autodiff(cost: Cost, output: str, n_outputs: int) -> Likelihood:
+    made = cache(lambda: row_derivatives(cost, output, n_outputs, n_outputs, full=False))
 
     def terms(logits: np.ndarray, targets: np.ndarray) -> Terms:
-        with precision("float64"):
-            losses, slopes, curvature = map(np.asarray, derivatives(logits.T, targets.T))
+        losses, slopes, curvature = made()(logits.T, targets.T)
         return Terms(losses, slopes.T, np.maximum(curvature.T, 0))
 
     return terms

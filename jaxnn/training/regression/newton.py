@@ -10,6 +10,7 @@ from jax.flatten_util import ravel_pytree
 
 from jaxnn.models import Params
 from jaxnn.runtime.trees import select
+from jaxnn.shapes import Number, Scalar
 from jaxnn.training.recipe.optimizer import declared
 
 DENSE_LIMIT = 1024
@@ -30,22 +31,32 @@ def newton(curvature: float = 1.0) -> optax.GradientTransformationExtraArgs:
     Use it as `Optimizer(jaxnn.newton)`, best with `scale=True`. It is L-BFGS, restarted now and
     then from the exact Hessian if there are at most 1,024 parameters. `curvature` is a guess at
     the Hessian at the start, as a multiple of the identity. For a small regression under its
-    default cost, `fit` runs it as plain BFGS.
+    default cost, `fit` runs it as plain BFGS. With an L1 penalty or on sparse rows, it runs it as
+    L-BFGS alone, in a form that stops weights at exactly zero.
     """
-    rounding = 64 * jnp.finfo(jnp.result_type(float)).eps
-    return optax.chain(
-        _direction(curvature),
-        # Near the optimum the cost changes by less than its rounding. The slack lets such steps
-        # through, which takes the gradient from 1e-8 down to 1e-15.
-        optax.scale_by_backtracking_linesearch(
+
+    def search(slack: Number) -> optax.GradientTransformationExtraArgs:
+        return optax.scale_by_backtracking_linesearch(
             max_backtracking_steps=40,
             decrease_factor=0.4,
             increase_factor=1e30,
-            rtol=rounding,
-            atol=rounding,
+            atol=slack,
             store_grad=True,
-        ),
-    )
+        )
+
+    def update(*arguments: Any, value: Scalar, **rest: Any) -> Any:
+        return search(rounding_of(value)).update(*arguments, value=value, **rest)
+
+    searching = optax.GradientTransformationExtraArgs(search(0.0).init, update)
+    return optax.chain(_direction(curvature), searching)
+
+
+def rounding_of(cost: Scalar) -> Scalar:
+    """Near the optimum a cost changes by less than this.
+
+    A line search must let such steps through, which takes the gradient from 1e-8 down to 1e-15.
+    """
+    return 64 * jnp.finfo(cost.dtype).eps * (1 + jnp.abs(cost))
 
 
 def ample_steps(n_params: int) -> int:

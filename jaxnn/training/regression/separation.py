@@ -10,7 +10,6 @@ from jaxnn.models import Layer
 from jaxnn.shapes import Matrix
 from jaxnn.training.regression.hessian import hessian_of, with_intercept
 from jaxnn.training.regression.likelihood import Terms
-from jaxnn.training.regression.refinement import unsettled
 from jaxnn.training.regression.surface import Surface, even_whitening
 
 _ZERO = 1e-9  # For the margin of a row of unit length, along a direction of about unit length.
@@ -18,7 +17,7 @@ _ZERO = 1e-9  # For the margin of a row of unit length, along a direction of abo
 
 def is_split(surface: Surface, layer: Layer) -> bool:
     """Whether `layer` itself puts every row on the right side, with no penalty to hold it back."""
-    if surface.ridge.any():
+    if surface.ridge.any() or surface.l1.any():
         return False
     logits, targets = _per_class(surface.logits(layer), surface.targets)
     return bool(
@@ -26,13 +25,13 @@ def is_split(surface: Surface, layer: Layer) -> bool:
     )
 
 
-def separating_direction(surface: Surface, layer: Layer, is_lowest: bool) -> np.ndarray | None:
+def separating_direction(surface: Surface, layer: Layer, in_doubt: np.ndarray) -> np.ndarray | None:
     """The weights `(outputs, inputs)` of such a direction, or None if there is none.
 
-    If `layer` `is_lowest`, the rows that it leaves in doubt balance one another, so the direction
-    can move none of them. That leaves little or nothing for the programme to search.
+    The rows that the lowest cost leaves `in_doubt`, `(outputs, rows)`, balance one another, so the
+    direction can move none of them. That leaves little or nothing for the programme to search.
     """
-    free = np.flatnonzero(surface.ridge == 0)
+    free = np.flatnonzero((surface.ridge == 0) & (surface.l1 == 0))
     x = surface.x[:, free]
     shift, matrix = even_whitening(x, np.ones(len(x)), surface.intercept)
     design = with_intercept((x - shift) @ matrix, surface.intercept)
@@ -41,8 +40,7 @@ def separating_direction(surface: Surface, layer: Layer, is_lowest: bool) -> np.
     if not design.size:
         return None
 
-    terms = unsettled(surface, surface.terms(layer))
-    basis = _unpinned(design, (terms.curvature > 0) & is_lowest)
+    basis = _unpinned(design, in_doubt)
     if not basis.size:
         return None
     moves, targets = _per_class(design @ basis, surface.targets)

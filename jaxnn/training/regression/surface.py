@@ -41,6 +41,7 @@ class Surface:
     targets: np.ndarray  # `(outputs, rows)`.
     share: PerRow  # Of the total weight.
     ridge: PerColumn  # l2 / m, for each input.
+    l1: PerColumn  # Likewise. Only `cost` heeds it.
     intercept: bool
     centre: PerColumn  # Taken from the rows, where a large shift would round a small spread away.
 
@@ -64,6 +65,7 @@ class Surface:
 
     def cost(self, layer: Layer) -> float:
         penalty = ((np.sqrt(self.ridge) * layer.weight) ** 2).sum() / 2
+        penalty += (self.l1 * np.abs(layer.weight)).sum()
         return float(self.share @ self.terms(layer).losses + penalty)
 
     def is_curved(self, layer: Layer, scaling: Scaling, tolerance: float) -> bool:

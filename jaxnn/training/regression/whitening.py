@@ -29,6 +29,7 @@ class Whitening(NamedTuple):
     matrix: np.ndarray  # `(inputs, rank)`.
     spread: PerColumn  # Of each column.
     well_conditioned: bool
+    rank: int  # Any further columns of `matrix` are directions in which the rows are flat.
 
 
 def whitening(
@@ -100,7 +101,7 @@ def _by_cholesky(x: Matrix, shift: PerColumn, share: PerRow, ridge: PerColumn) -
         return None
     matrix = np.zeros((n_inputs, len(factor)))
     matrix[varies] = inverse.T * factor[:, None]
-    return Whitening(matrix, spread, True)
+    return Whitening(matrix, spread, True, len(factor))
 
 
 def _inverse_of_lower(lower: np.ndarray) -> np.ndarray:
@@ -155,4 +156,4 @@ def _by_qr(
         flat = np.zeros((x.shape[1], len(aliased)))
         flat[chosen], flat[aliased, np.arange(len(aliased))] = -factors[:, aliased], 1
         matrix = np.concatenate([matrix, flat], axis=1)
-    return Whitening(matrix * factor[:, None], np.where(noise < 1, spread, 0.0), False)
+    return Whitening(matrix * factor[:, None], np.where(noise < 1, spread, 0.0), False, len(chosen))

@@ -86,8 +86,7 @@ def predict(
     for_each_chunk(fill, x, size)
     if scaling is not None and rescales:
         with np.errstate(over="ignore"):  # A diverged member's outputs are huge.
-            result *= scaling.y_scale
-            result += scaling.y_shift
+            return scaling.outputs(result, method)
     return result
 
 

@@ -4,7 +4,8 @@ import numpy as np
 
 from jaxnn.costs import CostLike, as_cost, is_least_squares, sees_parameters
 from jaxnn.data import Data
-from jaxnn.models import Model, has_own_equation, output_kind
+from jaxnn.models import Model, gives_classes, has_log_link, has_own_equation
+from jaxnn.ownership import overrides
 from jaxnn.shapes import Matrix, PerColumn, PerRow
 from jaxnn.training.scaling.column_stats import column_means, column_spreads, shares
 from jaxnn.training.scaling.scaling import Scaling, absorbs_scaling
@@ -15,8 +16,11 @@ def target_scaling(
 ) -> tuple[PerColumn, PerColumn]:
     """The targets' shifts and spreads: 0 and 1 if they must stay as they are."""
     # An equation of the user's may do anything with the last layer, such as exponentiate it.
-    has_units = output_kind(model, n_outputs) == "linear" and not _is_altered(model)
+    has_units = not gives_classes(model) and not _is_altered(model)
     has_units &= n_outputs == train.y.shape[1]  # Only the cost knows what further outputs mean.
+    if has_units and getattr(model, "output", None) == "exp":
+        means = centres(model, train.y, shares(train)[0]) * has_log_link(model)
+        return np.log(np.where(means > 0, means, 1)), np.ones(n_outputs)
     if not has_units or not (scale == "all" or getattr(cost, "reads_only_errors", False)):
         return np.zeros(n_outputs), np.ones(n_outputs)
     share, _ = shares(train)
@@ -41,8 +45,15 @@ def leaves_rows_raw(model: Model, cost: CostLike, scaling: Scaling | None) -> bo
     if scaling is None:
         return False
     return needs_raw_rows(model, cost) or (
-        scaling.scales_targets and not is_least_squares(as_cost(cost))
+        scaling.scales_targets and not scaling.log_link and overrides(as_cost(cost), "loss")
     )
+
+
+def converts_outputs(model: Model, cost: CostLike, scaling: Scaling) -> bool:
+    """Whether the cost needs outputs in the user's units, though the inputs may be scaled."""
+    if leaves_rows_raw(model, cost, scaling):
+        return False
+    return scaling.log_link or (scaling.scales_targets and not is_least_squares(as_cost(cost)))
 
 
 def _is_altered(model: Model) -> bool:

@@ -29,6 +29,7 @@ class Scaling:
             its column's bounds. None if there are no outliers.
         x_spread: `(inputs,)`, the root mean square of `x - x_shift`, for a regression.
         scales_inputs: False for integers that the model takes as they are, such as indices.
+        log_link: `y_shift` is added to the logits, and the targets stay as they are.
     """
 
     x_shift: PerColumn
@@ -39,6 +40,7 @@ class Scaling:
     bounds: np.ndarray | None = None
     x_spread: np.ndarray | None = None
     scales_inputs: bool = field(default=True, metadata={"static": True})
+    log_link: bool = field(default=False, metadata={"static": True})
 
     @cached_property
     def scales_targets(self) -> bool:
@@ -57,6 +59,16 @@ class Scaling:
             return centred @ self.x_map
         centred *= self.x_map
         return centred
+
+    def outputs(self, scaled: Any, method: str = "apply") -> Any:
+        """What a model's `method` gave, in the user's units. A NumPy array changes in place."""
+        lead = (None,) * (scaled.ndim - 1)
+        if self.log_link and method == "apply":
+            scaled *= scaled.__array_namespace__().exp(self.y_shift)[lead]
+        else:
+            scaled *= self.y_scale[lead]
+            scaled += self.y_shift[lead]
+        return scaled
 
     def to_user(self, model: Any, params: Params) -> Params:
         """Parameters that give the same function in the user's units. Leading axes are kept.

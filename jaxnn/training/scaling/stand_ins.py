@@ -35,6 +35,10 @@ def scaled(scaling: Scaling, x: jax.Array) -> jax.Array:
     return (x - shift) * factor
 
 
+def with_outputs_scaled(model: Model, scaling: Scaling) -> Any:
+    return _Scaled(model, scaling)
+
+
 def in_pieces(model: Model, size: int) -> Any:
     """`model`, taking `size` rows at a time so that its activations fit in memory."""
     return model if is_modulated(model) else _InPieces(model, size)
@@ -55,10 +59,10 @@ class _StandIn:
         if name not in ("apply", "logits"):
             return member
         return lambda params, x, *h, **named: self._outputs(
-            lambda own, rows: member(own, rows, *h, **named), params, jnp.asarray(x)
+            lambda own, rows: member(own, rows, *h, **named), params, jnp.asarray(x), name
         )
 
-    def _outputs(self, method: Callable[..., Batch], params: Params, x: Batch) -> Batch:
+    def _outputs(self, method: Callable[..., Batch], params: Params, x: Batch, name: str) -> Batch:
         raise NotImplementedError
 
 
@@ -69,13 +73,12 @@ class _Scaled(_StandIn):
         super().__init__(model)
         self._scaling = scaling
 
-    def _outputs(self, method: Callable[..., Batch], params: Params, x: Batch) -> Batch:
+    def _outputs(self, method: Callable[..., Batch], params: Params, x: Batch, name: str) -> Batch:
         scaling = self._scaling
         outputs = method(params, scaled(scaling, x))
         if isinstance(outputs, tuple | list):  # More outputs than targets, which are not scaled.
             return outputs
-        rescaled = input_rows(outputs) * scaling.y_scale[None] + scaling.y_shift[None]
-        return rescaled.reshape(outputs.shape)
+        return scaling.outputs(input_rows(outputs), name).reshape(outputs.shape)
 
 
 class _Centred(_StandIn):
@@ -85,7 +88,7 @@ class _Centred(_StandIn):
         super().__init__(model)
         self._shift, self._folded, self._centred = shift, folded, centred
 
-    def _outputs(self, method: Callable[..., Batch], params: Params, x: Batch) -> Batch:
+    def _outputs(self, method: Callable[..., Batch], params: Params, x: Batch, name: str) -> Batch:
         if params is self._folded:
             return method(self._centred, input_rows(x) - self._shift[None])
         return method(params, x)
@@ -96,7 +99,7 @@ class _InPieces(_StandIn):
         super().__init__(model)
         self._size = size
 
-    def _outputs(self, method: Callable[..., Batch], params: Params, x: Batch) -> Batch:
+    def _outputs(self, method: Callable[..., Batch], params: Params, x: Batch, name: str) -> Batch:
         def on_row(row: jax.Array) -> Any:
             return jax.tree.map(lambda outputs: outputs[0], method(params, row[None]))
 

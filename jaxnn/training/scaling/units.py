@@ -10,7 +10,7 @@ from jaxnn.data import Data
 from jaxnn.models import Model, Params
 from jaxnn.shapes import Array, Number, Scalar
 from jaxnn.training.scaling.scaling import Scaling, map_weights
-from jaxnn.training.scaling.stand_ins import in_user_units, scaled
+from jaxnn.training.scaling.stand_ins import in_user_units, scaled, with_outputs_scaled
 
 
 @jax.tree_util.register_dataclass
@@ -24,6 +24,9 @@ class Units:
     loss_divisor: Array | None = None  # `()`, or `(outputs,)` to balance the outputs.
     bounds: Array | None = None  # `Scaling.bounds`, for the stored rows.
     scaling: Scaling | None = None  # If the rows are stored raw, and the parameters converted.
+    outputs: Scaling | None = (
+        None  # If only the inputs are stored scaled, and the outputs converted.
+    )
     x_map: Array | None = None  # Puts a first layer's weights in the user's units, for the penalty;
     y_map: Array | None = None  # a last layer's, likewise;
     penalty_divisor: Number | None = None  # and that penalty back in the descent's.
@@ -38,8 +41,8 @@ class Units:
         if self.scaling is not None:
             return in_user_units(model, self.scaling, params)
         if self.deferred:
-            return map_weights(model, params, self.x_map, None), model
-        return params, model
+            params = map_weights(model, params, self.x_map, None)
+        return params, model if self.outputs is None else with_outputs_scaled(model, self.outputs)
 
     def bounded(self, data: Data) -> Data:
         if self.bounds is None:
@@ -60,6 +63,7 @@ class Units:
         if self.x_map is not None:
             params = map_weights(model, params, self.x_map, self.y_map)
             # In tiny units a square overflows, and 0 × inf is NaN.
-            params = jax.tree.map(lambda leaf: jnp.where(jnp.any(cost.l2 > 0), leaf, 0), params)
+            is_used = jnp.any(cost.l2 > 0) | jnp.any(cost.l1 > 0)
+            params = jax.tree.map(lambda leaf: jnp.where(is_used, leaf, 0), params)
         penalty = cost.penalty(params, total_weight)
         return penalty if self.penalty_divisor is None else penalty / self.penalty_divisor

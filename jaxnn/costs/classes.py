@@ -1,0 +1,74 @@
+"""The cost of class probabilities."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxnn import require
+from jaxnn.costs.base import Cost, targets_like
+from jaxnn.data import Data
+from jaxnn.models import Model, OutputBlending, Params, gives_classes, output_kind, outputs_of
+from jaxnn.ownership import overrides
+from jaxnn.targets import are_labels, refuse
+
+
+@dataclass(frozen=True)
+class CrossEntropy(Cost):
+    """The mean negative log-likelihood of the targets, plus the penalty.
+
+    It is Bernoulli for sigmoid outputs and categorical for a softmax. It reads the model's
+    logits, so a confident mistake costs its logit and never infinity. A subclass's own `loss`
+    gets the probabilities, as that of any cost gets the outputs.
+    """
+
+    _categorical: ClassVar[bool] = False
+
+    def loss(self, outputs: jax.Array, targets: jax.Array) -> jax.Array:
+        least = jnp.finfo(outputs.dtype).tiny ** 0.5  # Keeps the slope of the logarithm finite.
+        losses = -targets * jnp.log(jnp.maximum(outputs, least))
+        if self._categorical:
+            return losses
+        return losses - (1 - targets) * jnp.log(jnp.maximum(1 - outputs, least))
+
+    def row_losses(self, params: Params, model: Model, data: Data) -> jax.Array:
+        _require_logits(model)
+        logits = outputs_of(model, params, data.x, data.h, "logits")
+        categorical = output_kind(model, logits.shape[1]) == "softmax"
+        if overrides(self, "loss"):
+            informed = require.with_fields(self, _categorical=categorical)
+            return Cost.row_losses(informed, params, model, data)
+        targets = targets_like(logits, data.y, model)
+        if categorical:
+            return -(targets * jax.nn.log_softmax(logits)).sum(axis=1)
+        # `jax.nn.softplus` takes a second exponential for its slope. On JAX 0.12 that costs a
+        # logistic descent a tenth of its time, though on 0.10 it is the quicker by a fifth.
+        small = jnp.exp(jnp.where(logits > 0, -logits, logits))
+        return (jnp.where(logits > 0, logits, 0) + jnp.log1p(small) - targets * logits).sum(axis=1)
+
+    def require_suitable(self, model: Model, data: Data, n_outputs: int, name: str) -> None:
+        _require_logits(model)
+        if not are_labels(model, y := data.y, n_outputs):
+            refuse(name, y, (y < 0) | (y > 1), "lie from 0 to 1 under cross-entropy")
+            if output_kind(model, n_outputs) == "softmax":
+                sums = y.sum(axis=1, keepdims=True, dtype=np.float64)
+                refuse(
+                    name, sums, abs(sums - 1) > 1e-3, "sum to 1 in each row for a softmax output"
+                )
+        if isinstance(model, OutputBlending):
+            h = data.h[:, None]
+            refuse("h", h, (h < 0) | (h > 1), "lie from 0 to 1 for blending under cross-entropy")
+
+
+def gives_probabilities(model: Model) -> bool:
+    return gives_classes(model) and hasattr(model, "logits")
+
+
+def _require_logits(model: Model) -> None:
+    if not gives_probabilities(model):
+        raise ValueError(
+            "cost CrossEntropy needs a model with logits and a sigmoid or softmax output, "
+            f"got {model!r}"
+        )

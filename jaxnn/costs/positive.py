@@ -1,0 +1,106 @@
+"""Costs of counts and of amounts, whose mean is positive."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.special import gammaln, xlogy
+
+from jaxnn import require
+from jaxnn.costs.base import Cost, targets_like
+from jaxnn.data import Data
+from jaxnn.models import Model, Params, has_log_link, has_own_equation, is_dense, outputs_of
+from jaxnn.ownership import overrides
+from jaxnn.shapes import Array
+from jaxnn.targets import refuse
+
+_LARGE_COUNT = 100  # From here on Stirling's series is exact, and the difference of terms is not.
+
+
+@dataclass(frozen=True)
+class _OfLogMean(Cost):
+    """A negative log-likelihood, worked out from the logits where the model has a log link."""
+
+    l2: Any = 0.0  # Named again, so that it stays the first argument.
+    deviance: bool = field(default=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require.choice("deviance", self.deviance, (True, False))
+
+    def half_deviance(self, log_mean: Array, targets: Array) -> Any:
+        """What a mean costs beyond the target itself as the mean, in NumPy or in JAX."""
+        raise NotImplementedError
+
+    def least(self, targets: jax.Array) -> jax.Array:
+        """What the target itself costs as the mean."""
+        raise NotImplementedError
+
+    def loss(self, outputs: jax.Array, targets: jax.Array) -> jax.Array:
+        return self._of_logarithm(jnp.log(outputs), targets)
+
+    def row_losses(self, params: Params, model: Model, data: Data) -> jax.Array:
+        if overrides(self, "loss") or not has_log_link(model):
+            return super().row_losses(params, model, data)
+        logits = outputs_of(model, params, data.x, data.h, "logits")
+        return self._of_logarithm(logits, targets_like(logits, data.y, model)).sum(axis=1)
+
+    def require_suitable(self, model: Model, data: Data, n_outputs: int, name: str) -> None:
+        if is_dense(model) and not has_own_equation(model) and not has_log_link(model):
+            raise ValueError(
+                f"cost {type(self).__name__} needs a model whose outputs are positive means: "
+                f'LinearRegression(link="log"), or a network with output="exp"; got {model!r}'
+            )
+
+    def _of_logarithm(self, log_mean: jax.Array, targets: jax.Array) -> jax.Array:
+        losses = self.half_deviance(log_mean, targets)
+        return losses if self.deviance else losses + self.least(targets)
+
+
+@dataclass(frozen=True)
+class Poisson(_OfLogMean):
+    """For counts: the mean of μ - y log μ + log y!, where μ is the output.
+
+    Attributes:
+        deviance: Leave out what even μ = y would cost. What remains is half the deviance, as in
+            scikit-learn. The optimum is the same.
+    """
+
+    def half_deviance(self, log_mean: Array, targets: Array) -> Any:
+        # In this form, large counts lose no digits.
+        xp: Any = log_mean.__array_namespace__()
+        gap = log_mean - xp.log(xp.where(targets > 0, targets, 1))
+        return xp.where(targets > 0, targets * (xp.expm1(gap) - gap), xp.exp(gap))
+
+    def least(self, targets: jax.Array) -> jax.Array:
+        large = jnp.maximum(targets, _LARGE_COUNT)
+        stirling = jnp.log(2 * np.pi * large) / 2 + (1 - 1 / (30 * large**2)) / (12 * large)
+        exact = gammaln(targets + 1) - xlogy(targets, targets) + targets
+        return jnp.where(targets < _LARGE_COUNT, exact, stirling)
+
+    def require_suitable(self, model: Model, data: Data, n_outputs: int, name: str) -> None:
+        super().require_suitable(model, data, n_outputs, name)
+        refuse(name, data.y, data.y < 0, "be at least 0 under a Poisson cost")
+
+
+@dataclass(frozen=True)
+class Gamma(_OfLogMean):
+    """For amounts whose spread grows with their size: the mean of y / μ + log μ.
+
+    That is the gamma distribution's negative log-likelihood at a shape of 1. Any other shape has
+    the same optimum. See `Poisson` for `deviance`.
+    """
+
+    def half_deviance(self, log_mean: Array, targets: Array) -> Any:
+        xp: Any = log_mean.__array_namespace__()
+        gap = xp.log(targets) - log_mean
+        return xp.expm1(gap) - gap
+
+    def least(self, targets: jax.Array) -> jax.Array:
+        return jnp.log(targets) + 1
+
+    def require_suitable(self, model: Model, data: Data, n_outputs: int, name: str) -> None:
+        super().require_suitable(model, data, n_outputs, name)
+        refuse(name, data.y, data.y <= 0, "be above 0 under a gamma cost")
