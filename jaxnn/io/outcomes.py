@@ -1,5 +1,7 @@
 """An `Outcome` from its named arrays."""
 
+from typing import Any
+
 import jax
 import numpy as np
 
@@ -36,22 +38,24 @@ def from_arrays(arrays: Arrays, problem: Problem) -> Outcome:
         name: read(f"log.values.{name}", members, points)
         for name in {"cost", *within(arrays, "log.values")}
     }
-    watched, last_watched = [], []
+    watched, ends = [], {"last_watched": [], "kept_watched": []}  # type: ignore[var-annotated]
     for at, layout in enumerate(problem.layouts):
-        length, leaves_at = len(arrays[f"watched.{at}.steps"]), range(len(jax.tree.leaves(layout)))
-        likes = [arrays[f"last_watched.{at}.{leaf}"] for leaf in leaves_at]
-        own = [(leaf, like.shape[1:], like.dtype.kind) for leaf, like in enumerate(likes)]
-        last = [read(f"last_watched.{at}.{n}", members, *s, kind=k) for n, s, k in own]
-        points_at = [
-            read(f"watched.{at}.values.{n}", members, length, *s, kind=k) for n, s, k in own
-        ]
-        watched.append(Log(read(f"watched.{at}.steps", length, kind="i"), points_at))
-        last_watched.append(last)
+        steps = read(f"watched.{at}.steps", len(arrays[f"watched.{at}.steps"]), kind="i")
+        likes = [arrays[f"last_watched.{at}.{n}"] for n in range(len(jax.tree.leaves(layout)))]
+
+        def leaves_of(prefix: str, *lead: int, likes: Any = likes) -> list[np.ndarray]:
+            return [
+                read(f"{prefix}.{n}", *lead, *like.shape[1:], kind=like.dtype.kind)
+                for n, like in enumerate(likes)
+            ]
+
+        watched.append(Log(steps, leaves_of(f"watched.{at}.values", members, len(steps))))
+        for name, found in ends.items():
+            found.append(leaves_of(f"{name}.{at}", members))
     return Outcome(
         watched=watched,
-        last_watched=last_watched,
         params=jax.tree.unflatten(jax.tree.structure(template), leaves),
         state=within(arrays, "state"),
         log=Log(read("log.steps", points, kind="i"), values),
-        **costs | counts,
+        **costs | counts | ends,  # type: ignore[arg-type]
     )

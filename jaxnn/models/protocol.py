@@ -90,7 +90,9 @@ def outputs_of(
     require_matching_h(model, h)
     result = getattr(model, method)(params, x, *(() if h is None else (h,)))
     if isinstance(result, tuple | list):  # Such as a mean and a variance.
-        return jnp.column_stack(result)
+        result = jnp.column_stack(result)
+    if result.dtype.itemsize < 4:  # The targets take this type, and bfloat16 would merge labels.
+        result = result.astype(float)
     return result[:, None] if result.ndim == 1 else result
 
 

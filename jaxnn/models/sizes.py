@@ -45,7 +45,9 @@ def initial(model: Any, key: jax.Array, signature: Signature, dtype: str) -> Par
         params = model.init(key, signature.n_inputs, signature.n_outputs)
 
     def typed(leaf: Any, is_state: bool) -> jax.Array:
-        own = jnp.result_type(leaf)
+        own = jax.typeof(leaf).dtype
+        if not any(jnp.issubdtype(own, kind) for kind in (jnp.floating, jnp.integer, bool)):
+            raise ValueError(f"a model's parameters must be real numbers, got some of type {own}")
         if not is_state or jnp.issubdtype(own, jnp.floating):
             return jnp.asarray(leaf, dtype)
         return jnp.asarray(leaf, own.name.replace("64", "32"))  # One type in both precisions.
@@ -93,26 +95,41 @@ _remembered = lru_cache(maxsize=256)(_assumed)
 
 def traced(model: Model, signature: Signature, shapes: Params, n_rows: int) -> Measures:
     """For any model, from what it does with `n_rows`."""
-    with precision("float32"):
-        x = jax.ShapeDtypeStruct((n_rows, *signature.row), signature.x_type("float32"))
-        h = jax.ShapeDtypeStruct((n_rows,), "float32") if is_modulated(model) else None
-        program = jax.make_jaxpr(lambda *own: outputs_of(model, *own))(shapes, x, h)
+    program = _trace(model, signature, shapes, n_rows)
     [outputs] = program.out_avals
     if outputs.ndim != 2 or outputs.shape[0] != n_rows:
         raise ValueError(
             f"model must give (rows,) or (rows, outputs), but {type(model).__name__} gives "
-            f"{outputs.shape} for x of shape {x.shape}"
+            f"{outputs.shape} for x of shape {(n_rows, *signature.row)}"
         )
     # A run of elementwise operations shares its memory, so each size counts once.
-    sizes = {math.prod(shape) // n_rows for shape in _results(program.jaxpr) if n_rows in shape}
+    results = (each.aval for equation in _equations(program.jaxpr) for each in equation.outvars)
+    sizes = {own.size // n_rows for own in results if n_rows in getattr(own, "shape", ())}
     return Measures(shapes, outputs.shape[1], sum(sizes) or 1)
 
 
-def _results(program: Any) -> Iterator[tuple[int, ...]]:
+def looks_up(model: Model, signature: Signature, n_rows: int) -> bool:
+    """Whether it may take floats for indices or codes: it compares them, or makes them whole."""
+    program = _trace(model, signature, param_shapes(model, signature), n_rows)
+    return any(
+        equation.invars[0].aval.dtype.kind == "f" and equation.outvars[0].aval.dtype.kind != "f"
+        for equation in _equations(program.jaxpr)
+        if equation.primitive.name in ("eq", "convert_element_type")
+    )
+
+
+def _trace(model: Model, signature: Signature, shapes: Params, n_rows: int) -> Any:
+    with precision("float32"):
+        x = jax.ShapeDtypeStruct((n_rows, *signature.row), signature.x_type("float32"))
+        h = jax.ShapeDtypeStruct((n_rows,), "float32") if is_modulated(model) else None
+        return jax.make_jaxpr(lambda *own: outputs_of(model, *own))(shapes, x, h)
+
+
+def _equations(program: Any) -> Iterator[Any]:
     for equation in program.eqns:
-        yield from (getattr(result.aval, "shape", ()) for result in equation.outvars)
+        yield equation
         for inner in jaxprs_in_params(equation.params):
-            yield from _results(inner)
+            yield from _equations(inner)
 
 
 def count_params(shapes: Params) -> int:

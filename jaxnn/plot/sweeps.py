@@ -42,7 +42,7 @@ def heat_map(
     )
     sums, counts, lost = (
         np.bincount(cells, own, np.prod(shape)).reshape(shape)
-        for own in (np.where(is_sound, scores, 0), is_sound, ~is_sound)
+        for own in (np.where(is_sound, scores, 0), is_sound, runs.status.ravel() == "diverged")
     )
     if not counts.any():
         raise ValueError("no member has a score: all have diverged, or none has this one")

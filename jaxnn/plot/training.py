@@ -81,15 +81,18 @@ def watched(results: object, *names: str | Sequence[str], log_steps: bool = Fals
         missing = f", and not {unknown[0]!r}" if panels else ""
         raise ValueError(f"only watches that give one number can be drawn: {known}{missing}")
     figure, [row] = style.panels(len(panels), size=(5.2, 4))
+    in_order = sorted(named.items(), key=lambda item: _is_lost(item[1]))
     for axes, panel in zip(row, panels, strict=True):
         legend, colours = {}, cycle(style.COLOURS)
-        for (label, result), name in itertools.product(named.items(), panel):
+        if log_steps:
+            axes.set_xscale("log")
+        for (label, result), name in itertools.product(in_order, panel):
+            if _is_lost(result) and axes.lines:  # It leaves the scale that suits the others.
+                axes.set_ylim(axes.get_ylim())
             curves = _curves(result, partial(_watched_curve, name, log_steps))
             parts = [_with_diverged(label, result)] if len(named) > 1 else []
             parts += [style.text(name)] if len(panel) > 1 else []
             legend[", ".join(parts)] = _bands(axes, curves, next(colours))["median"]
-        if log_steps:
-            axes.set_xscale("log")
         style.finish(
             axes, "step", panel[0] if len(panel) == 1 else "", legend if len(legend) > 1 else None
         )
@@ -102,8 +105,10 @@ def watched(results: object, *names: str | Sequence[str], log_steps: bool = Fals
 
 def _watched_curve(name: str, log_steps: bool, fit: Fit) -> Curve:
     own = fit.watched[name]
-    shown = own.steps >= (1 if log_steps else 0)
-    return own.steps[shown], own.values[shown]
+    if not log_steps:
+        return own.steps, own.values
+    shown = own.steps >= min(own.steps[-1], 1)
+    return np.maximum(own.steps[shown], 1), own.values[shown]
 
 
 def _curves(result: Any, curve: Callable[[Fit], Curve]) -> list[Curve]:
@@ -115,6 +120,7 @@ def _curves(result: Any, curve: Callable[[Fit], Curve]) -> list[Curve]:
 
 def _bands(axes: Axes, curves: list[Curve], colour: str) -> dict[str, Artist]:
     steps = max((steps for steps, _ in curves), key=lambda own: own[-1])
+    steps = steps[steps >= max(own[0] for own, _ in curves)]  # Before that, some have no value.
     if len(steps) * len(curves) > _MOST_CURVES * _MOST_POINTS:
         steps = steps[np.linspace(0, len(steps) - 1, _MOST_POINTS).astype(int)]
     values = [np.interp(steps, *curve) for curve in curves]
@@ -127,7 +133,13 @@ def _bands(axes: Axes, curves: list[Curve], colour: str) -> dict[str, Artist]:
     }
 
 
+def _is_lost(result: Any) -> bool:
+    return isinstance(result, Fit) and result.status == Status.diverged
+
+
 def _with_diverged(name: str, result: Any) -> str:
+    if _is_lost(result):
+        return f"{name} (diverged)"
     diverged = np.sum(result.status == Status.diverged)
     return f"{name} ({diverged} diverged)" if diverged else name
 

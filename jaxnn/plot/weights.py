@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from itertools import cycle
 from typing import Any
 
@@ -13,10 +14,12 @@ from matplotlib.figure import Figure
 from jaxnn import require
 from jaxnn.costs import as_cost
 from jaxnn.data import Data
-from jaxnn.models import Layer, Params, weights_of
+from jaxnn.models import Layer, Params, is_dense, weights_of
+from jaxnn.models.adapters.base import Adapter
 from jaxnn.models.sizes import type_in
 from jaxnn.models.state import parted
 from jaxnn.plot import style
+from jaxnn.runtime import trees
 from jaxnn.runtime.precision import precision
 from jaxnn.shapes import Matrix
 from jaxnn.training.preparing.arguments import as_further_rows
@@ -129,12 +132,19 @@ def weight_images(
 def _first_layer(fit: Fit) -> Matrix:
     """`(units, inputs)`, whichever way round the model has it."""
     n_inputs = fit.problem.n_inputs
-    for weight in map(np.asarray, weights_of(fit.params)):
-        if weight.ndim == 2 and n_inputs in weight.shape:
-            return weight if weight.shape[1] == n_inputs else weight.T
-    raise ValueError(
-        f"the fit has no matrix for its {n_inputs} inputs; pass the images as an array"
-    )
+    if is_dense(fit.model):
+        return np.asarray(weights_of(fit.params)[0])[:, :n_inputs]  # Without any weights of h.
+    found = []
+    for name, weight in trees.named(fit.params).items():
+        turns = [weight.T] if "kernel" in name else [weight]  # Flax's way, or Equinox's.
+        turns = turns if isinstance(fit.model, Adapter) else [weight, weight.T]
+        found += [own for own in turns if own.ndim == 2 and own.shape[1] == n_inputs]
+    if len(found) != 1:
+        raise ValueError(
+            f"{len(found)} of the fit's matrices could be that of its {n_inputs} inputs; pass the "
+            "weights as an array with a row for each image"
+        )
+    return found[0]
 
 
 def cost_contours(fits: object, data: Data, labels: Sequence[str] | None = None) -> Figure:
@@ -148,9 +158,11 @@ def cost_contours(fits: object, data: Data, labels: Sequence[str] | None = None)
     first, paths = next(iter(named.values())), [_path(fit) for fit in named.values()]
     if len(sizes := {path.shape[1] for path in paths}) > 1 or min(sizes) < 2:
         raise ValueError(f"the fits must have equally many parameters, at least 2; got {sizes}")
-    pairs = zip(paths, named.values(), strict=True)
     # A path that runs away would shrink all else to a dot.
-    reach = np.concatenate([path[:3] if fit.status == "diverged" else path for path, fit in pairs])
+    pairs = zip(paths, named.values(), strict=True)
+    reach = np.concatenate(
+        [path for path, fit in pairs if fit.status != "diverged"] or [paths[0][:3]]
+    )
     origin, basis, names = (
         np.zeros(2),
         np.eye(2),
@@ -161,7 +173,9 @@ def cost_contours(fits: object, data: Data, labels: Sequence[str] | None = None)
         basis = np.linalg.svd(np.vstack([reach - origin, 0 * origin]), full_matrices=False)[2][:2]
     across, up = (_around(own) for own in ((reach - origin) @ basis.T).T)
     plane = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
-    costs = _costs_at(first, data, origin, basis, plane).reshape(_GRID, _GRID)
+    # A scaled network's penalty is on other weights than the user's.
+    is_bare = first.scaling is not None and not first.problem.is_regression
+    costs = _costs_at(first, data, is_bare, origin, basis, plane).reshape(_GRID, _GRID)
 
     figure, [[axes]] = style.panels(size=(6.4, 5))
     levels = np.unique(np.nanquantile(costs, np.linspace(0.05, 1, 14) ** 2))
@@ -174,7 +188,9 @@ def cost_contours(fits: object, data: Data, labels: Sequence[str] | None = None)
         [legend[name]] = axes.plot(x, y, marker=marker, color=look["color"], linewidth=1.4)
         axes.plot(x[:1], y[:1], "o", color=look["color"], markerfacecolor="white")
         axes.plot(x[-1:], y[-1:], "*", color=look["color"], markersize=12)
-    axes.set(xlim=across[[0, -1]], ylim=up[[0, -1]], title="cost, from the start ○ to the end ★")
+    cost = as_cost(first.cost_function)
+    what = "cost without its penalty" if is_bare and (cost.l2 or cost.l1) else "cost"
+    axes.set(xlim=across[[0, -1]], ylim=up[[0, -1]], title=f"{what}, from the start ○ to the end ★")
     style.finish(axes, names[0], names[1], legend if len(legend) > 1 else None)
     return figure
 
@@ -182,9 +198,14 @@ def cost_contours(fits: object, data: Data, labels: Sequence[str] | None = None)
 def _path(fit: Fit) -> Matrix:
     """`(points, parameters)`, without any state."""
     require.instance("each of fits", fit, Fit)
-    shapes = jax.tree.map(np.shape, jax.tree.leaves(fit.params))
-    for own in fit.watched.values():
-        if jax.tree.map(np.shape, jax.tree.leaves(own.last)) == shapes:
+    kept = jax.tree.leaves(fit.params)
+    for name, own in fit.watched.items():
+        watch, leaves = fit.problem.watches[name], jax.tree.leaves(own.kept)
+        is_alike = list(map(np.shape, leaves)) == list(map(np.shape, kept))
+        is_same = is_alike and all(
+            map(partial(np.allclose, rtol=1e-3, atol=1e-5, equal_nan=True), leaves, kept)
+        )
+        if is_same or getattr(watch, "function", None) == "params":
             leaves = jax.tree.leaves(parted(fit.model, own.values)[0])
             path = np.hstack([leaf.reshape(len(leaf), -1) for leaf in leaves], dtype=float)
             return path[np.isfinite(path).all(axis=1)]
@@ -196,8 +217,10 @@ def _around(values: np.ndarray) -> np.ndarray:
     return np.linspace(values.min() - pad, values.max() + pad, _GRID)
 
 
-def _costs_at(fit: Fit, data: Data, origin: np.ndarray, basis: Matrix, plane: Matrix) -> np.ndarray:
-    problem, model = fit.problem, fit.model
+def _costs_at(
+    fit: Fit, data: Data, is_bare: bool, origin: np.ndarray, basis: Matrix, plane: Matrix
+) -> np.ndarray:
+    problem, model, own = fit.problem, fit.model, as_cost(fit.cost_function)
     rows = as_further_rows(problem, data, "data")
     x = rows.x.reshape(len(rows.x), *problem.signature(problem.n_inputs).row)
     rows = Data(x.astype(problem.integers or float), rows.y.astype(float), rows.h, rows.weight)
@@ -210,7 +233,7 @@ def _costs_at(fit: Fit, data: Data, origin: np.ndarray, basis: Matrix, plane: Ma
             model = in_user_units(model, problem.scaling, trained)[1]
 
         def cost(point: jax.Array) -> jax.Array:
-            return as_cost(problem.cost)(
+            return (own.mean_loss if is_bare else own)(
                 with_state(unravel(origin + point @ basis)), model, jax.device_put(rows)
             )
 

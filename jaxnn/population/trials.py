@@ -274,7 +274,9 @@ def _right_and_error(errors: Any, weight: Any, tolerance: float) -> Any:
 def _unwatched(fit: Fit) -> Fit:
     """So that whoever resumes it is not asked for the status lines' function."""
     problem = replace(fit.problem, watches={}, layouts=())
-    return Fit(problem, fit.seed, fit.outcome._replace(watched=[], last_watched=[]))
+    return Fit(
+        problem, fit.seed, fit.outcome._replace(watched=[], last_watched=[], kept_watched=[])
+    )
 
 
 def _met(runs: Population) -> PerMember:

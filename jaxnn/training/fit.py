@@ -77,6 +77,7 @@ def announce(fit: Fit, category: type[Warning] = ConvergenceWarning, stacklevel:
         )
     if fit.status == Status.diverged:
         advice = "" if fit.recipe.scale else ", or scale=True"
+        advice += ". An index beyond its table may give NaN too" if fit.problem.integers else ""
         raise Diverged(
             f"Diverged at step {fit.steps}: the cost reached {fit.history.cost[-1]:.3g}. "
             f"Try a lower learning rate{advice}.",

@@ -75,6 +75,7 @@ class Problem:
     steps_per_epoch: int = _ABSENT
     interval: int = _ABSENT  # Steps from one check to the next.
     origin: int = 0  # The step at which these rows were first seen.
+    epochs_before: float = 0.0  # Those done by then.
     small_width: int | None = None  # A small regression's scaled inputs, with any padding.
     meaning: str = ""  # What the user's own code in the model and the cost computed.
     row_shape: tuple[int, ...] | None = None  # Of a row of x, if that is not `(n_inputs,)`.
@@ -159,11 +160,14 @@ class Problem:
         wanted = self.row_shape or (self.n_inputs,)
         if x.shape[1:] == wanted or (x.shape[1:] == (self.n_inputs,) and is_dense(self.model)):
             return flattened(x)
-        needs = f"rows of shape {wanted}" if self.row_shape else f"{self.n_inputs} columns"
-        is_one_row = x.shape in (wanted, (*wanted, 1))
-        shape = wanted if is_one_row else x.shape
-        hint = "; pass one row as [row]" if is_one_row else ""
-        raise ValueError(f"{name} must have {needs}, got shape {shape}{hint}")
+        needs = (
+            f"an axis of rows, each of shape {wanted}"
+            if self.row_shape
+            else f"{self.n_inputs} columns"
+        )
+        if x.shape in (wanted, (*wanted, 1)):
+            raise ValueError(f"{name} must have {needs}, got shape {wanted}; pass one row as [row]")
+        raise ValueError(f"{name} must have {needs}, got shape {x.shape}")
 
     def signature(self, n_inputs: int) -> Signature:
         """`n_inputs` are those that dense layers see."""

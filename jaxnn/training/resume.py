@@ -99,7 +99,10 @@ class Sequel:
             problem = self._prepare(init=starts, earlier=replace(before, scaling=None))
         recipe = replace(problem.recipe, steps=total, epochs=None)
         origin = before.origin if self.is_same else step
-        return replace(problem, recipe=recipe, origin=origin, total_steps=total)
+        epochs = before.epochs_before + (origin - before.origin) / before.steps_per_epoch
+        return replace(
+            problem, recipe=recipe, origin=origin, epochs_before=epochs, total_steps=total
+        )
 
     def carried_into(
         self, block: Block, earlier: Outcome, step: int, ended: PerMember | None = None

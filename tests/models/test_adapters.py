@@ -180,8 +180,8 @@ def test_raw_modules_are_sent_to_their_adapters():
 
 @pytest.mark.parametrize(
     "layer",
-    [nn.Dropout(0.5, deterministic=False), nn.BatchNorm(True), nn.BatchNorm(False)],
-    ids=["dropout", "frozen statistics", "batch statistics"],
+    [nn.Dropout(0.5, deterministic=False), nn.BatchNorm(False)],
+    ids=["dropout", "batch statistics"],
 )
 def test_a_module_that_cannot_be_told_its_mode_is_refused(layer):
     with pytest.raises(ValueError, match="an argument `train`"):
@@ -225,3 +225,78 @@ def test_adapters_compute_their_modules():
     testing.check_table(flax, [testing.Case(params=variables, **case)])
     module = jax.tree.structure(equinox.init(jax.random.key(0), 3, 2)).unflatten([weight, bias])
     testing.check_table(equinox, [testing.Case(params=module, **case)])
+
+
+class Dropping(nn.Module):
+    @nn.compact
+    def __call__(self, x, train=False):
+        self.sow("losses", "size", x.sum())
+        return nn.Dropout(0.5, deterministic=not train)(x)
+
+
+class Scanned(nn.Module):
+    @nn.compact
+    def __call__(self, x, train):
+        def layer(module, carry, _):
+            return carry, nn.Dropout(0.5, deterministic=not train)(carry)
+
+        streams = {"params": False, "dropout": True}
+        return nn.scan(layer, split_rngs=streams, length=2)(self, x, None)[1].sum(axis=0)
+
+
+@pytest.mark.parametrize(
+    ("module", "seen"),
+    [
+        (nn.Sequential([Dropping()]), {0, 2}),
+        (nn.Sequential([nn.Dropout(0.5)]), {0, 2}),
+        (nn.remat(Dropping, static_argnums=2)(), {0, 2}),
+        (Scanned(), {0, 2, 4}),
+    ],
+    ids=["default", "unset", "remat", "scan"],
+)
+def test_dropout_is_found_wherever_it_lies(module, seen):
+    model, x = jn.from_flax(module), np.ones((8, 8))
+    params = model.init(jax.random.key(0), 8, 8)
+    assert set(np.unique(model.in_training(jax.random.key(0)).apply(params, x))) == seen
+    assert len(np.unique(model.apply(params, x))) == 1 and not params
+
+
+class Noisy(eqx.Module):
+    always: bool
+
+    def __call__(self, x, key=None):
+        return x + jax.random.normal(key, x.shape) if self.always or key is not None else x
+
+
+class Splitting(eqx.Module):
+    dropout: eqx.nn.Dropout
+
+    def __call__(self, x, rng):
+        return self.dropout(x, key=jax.random.split(rng)[0])
+
+
+def test_no_noise_reaches_an_equinox_prediction():
+    def predicted(module):
+        model = jn.from_equinox(lambda key: module)
+        return model.apply(model.init(jax.random.key(0), 1, 1), np.ones((1, 1)))
+
+    assert predicted(Noisy(False)) == predicted(Splitting(eqx.nn.Dropout(0.5))) == 1
+    with pytest.raises(ValueError, match="draws random numbers in inference mode"):
+        predicted(Noisy(True))
+
+
+def test_half_precision_rounds_no_target():
+    model = jn.from_flax(nn.Dense(1, dtype=jnp.bfloat16, kernel_init=nn.initializers.zeros))
+    assert jn.fit(model, jn.Data([1.0], [257.0]), None, jn.Recipe(sgd(0.0), 0)).cost == 257**2 / 2
+
+
+def test_a_table_of_integers_is_scaled_if_the_module_looks_nothing_up():
+    data, recipe = (
+        jn.Data(np.arange(2000, 2010), np.arange(10.0)),
+        jn.Recipe(sgd(0.5), 60, scale=True),
+    )
+    assert jn.fit(jn.from_flax(nn.Dense(1)), data, recipe=recipe).cost < 1e-9
+    coded = nn.Sequential(
+        [lambda x: jax.nn.one_hot(x.astype(int).reshape(-1) - 2000, 10), nn.Dense(1)]
+    )
+    assert jn.fit(jn.from_flax(coded), data, recipe=recipe).cost < 0.1

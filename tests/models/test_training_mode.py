@@ -109,7 +109,9 @@ def test_a_network_takes_the_pixels_of_images_as_its_inputs(tmp_path):
     assert_same(fit.predict(IMAGES.x), fit.predict(flat))
     np.testing.assert_allclose(IRIS_NET.apply(fit.params, IMAGES.x), fit.predict(flat), atol=1e-5)
     assert jn.resume(fit, IMAGES, epochs=1).steps == 14
-    with pytest.raises(ValueError, match=r"rows of shape \(6, 6, 1\), got shape \(44, 1, 6, 6\)"):
+    with pytest.raises(
+        ValueError, match=r"rows, each of shape \(6, 6, 1\), got shape \(44, 1, 6, 6\)"
+    ):
         fit.predict(IMAGES.x.transpose(0, 3, 1, 2))
     with pytest.raises(ValueError, match=r"one row as \[row\]"):
         fit.predict(IMAGES.x[0])
@@ -178,3 +180,8 @@ def test_a_mean_and_a_spread_are_learned_from_one_column(model):
 def test_a_stock_cost_refuses_spare_outputs():
     with pytest.raises(ValueError, match="y must have 2 columns"):
         jn.fit(TwoLines(), jn.Data([1.0], [1.0]))
+
+
+def test_large_integers_do_not_overflow_either():
+    fit = jn.fit(Square(), jn.Data([4 * 10**7 + 1], [0.0]), recipe=jn.Recipe(sgd(0.0), steps=0))
+    assert fit.predict([4 * 10**7 + 1]) == (4 * 10**7 + 1) ** 2

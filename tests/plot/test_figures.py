@@ -192,3 +192,17 @@ def test_a_learning_curve_goes_by_the_training_rows():
     assert legend_of(axes) == ["training cost", "validation cost"]
     expected = np.column_stack([[30, 90], np.median(runs.validation_cost, axis=1)[::-1]])
     np.testing.assert_allclose(axes.lines[1].get_xydata(), expected)
+
+
+def test_the_path_is_that_of_the_parameters_and_not_of_their_like():
+    watch = {"slopes": jax.grad(jn.SquaredError()), "path": lambda params, *_: params}
+    fit = jn.fit(jn.LinearRegression(), LINE, None, jn.Recipe(sgd(0.2), steps=300), watch=watch)
+    np.testing.assert_allclose(
+        drawn(plot.cost_contours(fit, LINE)).lines[0].get_xydata()[-1], [2, 1]
+    )
+
+
+def test_bands_begin_where_every_member_has_a_value():
+    recipes = [jn.Recipe(sgd(0.01), steps=20, batch_size=size) for size in (None, 1)]
+    runs = jn.fit_many(jn.LinearRegression(), LINE, recipe=recipes)
+    assert drawn(plot.cost_spread(runs)).lines[0].get_xdata()[0] == 5

@@ -225,3 +225,7 @@ def test_ctrl_c_in_a_resume_loses_no_member(runs, monkeypatch):
     assert mixed.shape == runs.shape and set(mixed.epochs.ravel()) == {4, 5}
     assert_same(mixed.cost[mixed.epochs == 4], runs.cost[mixed.epochs == 4])
     assert jax.tree.structure(mixed[0].params) == jax.tree.structure(runs[0].params)
+
+
+def test_epochs_add_up_over_tables_of_other_sizes(runs):
+    assert (jn.resume(runs[0, 0], IRIS.take(slice(0, 150, 3)), epochs=3).epochs == 7).all()

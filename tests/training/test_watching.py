@@ -178,3 +178,12 @@ def test_a_bad_watch_is_refused_before_compiling(message, watch, compilations):
 def test_a_populations_watches_count_together():
     with pytest.raises(ValueError, match="the limit is 1 GiB"):
         jn.fit_many(IRIS_NET, IRIS, None, RECIPE, seeds=range(10**6), watch={"path": "params"})
+
+
+def test_a_score_is_of_the_weights_that_predict():
+    recipe = jn.Recipe(sgd(0.1), steps=50, validation=jn.Data(LINE.x, LINE.y / 2))
+    watch = {"error": "mse", "cost": lambda *_: -1.0}
+    runs = jn.fit_many(jn.LinearRegression(), LINE, None, recipe, watch=watch)
+    np.testing.assert_allclose(runs.scores("error"), jn.metrics.mse(LINE.y, runs.predict(LINE.x)))
+    assert runs.watched["error"].last < 0.01 * runs.to_frame().error[0]
+    assert runs.scores("cost") == runs.cost and runs.to_frame().watched_cost[0] == -1

@@ -15,7 +15,7 @@ from jaxnn import require
 from jaxnn.models.layers import OUTPUTS, squash
 from jaxnn.models.protocol import Params, output_kind, outputs_of
 
-_MEANS_TRAINING = re.compile(r"(is_|in_)?train(ing)?(_mode)?")
+_MEANS_TRAINING = re.compile(r"(is_|in_)?train(ing)?(_mode)?|enable_dropout")
 _MEANS_PREDICTING = re.compile(r"(is_)?(deterministic|inference|eval(_mode)?|use_running_average)")
 
 
@@ -50,7 +50,9 @@ class Adapter(ABC):
     def logits(self, params: Params, x: ArrayLike) -> jax.Array:
         params, x = jax.tree.map(jnp.asarray, params), jnp.asarray(x)
         is_one_input = x.ndim == 1 and x.dtype.kind == "f"
-        return self.run(params, x[:, None] if is_one_input else x)[0]
+        logits = self.run(params, x[:, None] if is_one_input else x)[0]
+        is_squeezed = len(x) == 1 and getattr(logits, "ndim", 2) < 2
+        return logits.reshape(1, -1) if is_squeezed else logits
 
     def apply(self, params: Params, x: ArrayLike) -> jax.Array:
         logits = outputs_of(self, params, x, None, "logits")
@@ -66,7 +68,8 @@ class Adapter(ABC):
         """A convolution's or an attention layer's may have several axes, as weights do."""
 
         def unless_bias(path: Any, leaf: jax.Array) -> jax.Array | None:
-            return None if jax.tree_util.keystr(path[-1:], simple=True) == "bias" else leaf
+            name = jax.tree_util.keystr(path, simple=True, separator=".")
+            return None if re.search(r"(^|\.)bias(\.value)?$", name) else leaf  # Flax may box it.
 
         return jax.tree.map_with_path(unless_bias, params)
 

@@ -7,11 +7,13 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.interpreters.partial_eval import dce_jaxpr
 
 from jaxnn.models.adapters.base import Adapter, arguments_of, in_words, mode_flags
 from jaxnn.models.protocol import Params
 from jaxnn.runtime.precision import precision
 
+_KEY_NAMES = ("key", "rng", "rng_key", "dropout_key")
 Make = Callable[[jax.Array], Any]
 
 
@@ -83,15 +85,20 @@ class EquinoxModel(Adapter):
             module if training else eqx.nn.inference_mode(module), **mode_flags(names, training)
         )
 
+        key_name = next((name for name in names if name in _KEY_NAMES), None)
+
         def on_row(row: jax.Array, key: jax.Array | None, state: Any) -> tuple[Any, Any]:
-            given = {} if key is None else {"key": key}
+            given = {key_name: key} if key_name else {}
             return (call(row, **given), None) if state is None else call(row, state=state, **given)
 
-        keys = None
-        if "key" in names:  # In predicting, all rows have the same.
-            keys = jax.random.key(0) if self.key is None else jax.random.split(self.key, len(x))
-        axes = (0, 0 if training else None, None)
-        logits, state = jax.vmap(on_row, axes, (0, None), _axis_name(module))(x, keys, state)
+        def on_batch(keys: jax.Array | None) -> tuple[Any, Any]:
+            axes = (0, 0 if training else None, None)
+            return jax.vmap(on_row, axes, (0, None), _axis_name(module))(x, keys, state)
+
+        if self.key is not None:
+            logits, state = on_batch(jax.random.split(self.key, len(x)))
+        else:
+            logits = _without_chance(lambda key: on_batch(key)[0], bool(key_name))
         return logits, params if state is None else (params[0], state)
 
     def _whole(self, params: Params) -> tuple[Any, Any]:
@@ -101,6 +108,22 @@ class EquinoxModel(Adapter):
         arrays, state = (params, None) if self.state is None else params
         module = eqx.combine(arrays, eqx.filter(self.module, _is_shape, inverse=True))
         return module, jax.tree.map(lambda leaf: leaf, state)  # Using a state spends it.
+
+
+def _without_chance(predict: Callable[[jax.Array | None], Any], takes_key: bool) -> Any:
+    """With None for a key. A module that splits its key first needs one, but may not use it."""
+    try:
+        return predict(None)
+    except Exception:
+        if not takes_key:
+            raise
+    program = jax.make_jaxpr(predict)(key := jax.random.key(0)).jaxpr
+    if dce_jaxpr(program, [True] * len(program.outvars))[1][-1]:
+        raise ValueError(
+            "the module draws random numbers in inference mode, and predictions must be "
+            "deterministic; let it take key=None, and draw none then"
+        )
+    return predict(key)
 
 
 def _made(make: Make, key: jax.Array) -> tuple[Any, Any]:

@@ -1,23 +1,29 @@
 """Flax's linen modules."""
 
-from dataclasses import fields
+import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, is_dataclass
+from functools import partial
 from typing import Any
 
 import jax
 
-from jaxnn.models.adapters.base import Adapter, arguments_of, in_words, mode_flags
+from jaxnn.models.adapters.base import Adapter, arguments_of, in_words, library_of, mode_flags
 from jaxnn.models.protocol import Params
 
 
-def from_flax(module: Any, output: str = "linear") -> "FlaxModel":
+def from_flax(
+    module: Any, output: str = "linear", streams: Sequence[str] = ("dropout",)
+) -> "FlaxModel":
     """A linen module that maps a batch to logits, as a model.
 
-    Its parameters are the module's variables, so `module.apply(fit.params, x)` works. Every
-    collection but "params" is state. An argument of `__call__`, or a field, with a name such as
-    `train` or `deterministic` is set for training steps and for everything else.
+    Its parameters are the module's variables, and every collection but "params" is state. An
+    argument of `__call__` with a name such as `train` or `deterministic` is set for training steps
+    and for everything else. Without one, such a field is; or else such an argument of each layer.
 
     Args:
         output: "linear", "sigmoid", "softmax" or "exp": what turns the logits into outputs.
+        streams: The random streams that get a key at each step. Flax serves others from "params".
     """
     from flax import linen
 
@@ -26,18 +32,22 @@ def from_flax(module: Any, output: str = "linear") -> "FlaxModel":
             f"module must be an instance of a flax.linen.Module, such as linen.Dense(3), got "
             f"{module if isinstance(module, type) else type(module)!r}"
         )
-    return FlaxModel(module, output, in_words(repr(module)))
+    return FlaxModel(module, output, _in_words(module), streams=tuple(streams))
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class FlaxModel(Adapter):
     """What `from_flax` gives."""
 
+    streams: tuple[str, ...] = field(kw_only=True)
+
     def init_like(self, key: jax.Array, x: jax.Array, n_outputs: int) -> Params:
-        module, flags = self._in_mode(training=False)
-        variables = module.init(key, x, **flags)
-        if "batch_stats" in variables and not flags and module is self.module:
-            raise _no_flag(module, "has batch statistics")
-        return variables
+        # In training mode, since some parameters may serve only there.
+        variables = self._call("init", self._keys(key), x, training=True)
+        # What a module sows grows at each call, so it can be no state.
+        return {
+            name: own for name, own in variables.items() if name == "params" or not _is_sown(own)
+        }
 
     def is_state(self, params: Params) -> Any:
         return {collection: collection != "params" for collection in params}
@@ -45,29 +55,66 @@ class FlaxModel(Adapter):
     def run(self, params: Params, x: jax.Array) -> tuple[Any, Params]:
         from flax import errors
 
-        module, flags = self._in_mode(training=self.key is not None)
         if self.key is not None:
             state = [collection for collection in params if collection != "params"]
-            # Flax draws from "params" for any stream that it was not given.
-            logits, moved = module.apply(
-                params, x, **flags, rngs={"params": self.key}, mutable=state
-            )
+            how = {"rngs": self._keys(self.key), "mutable": state}
+            logits, moved = self._call("apply", params, x, training=True, **how)
             return logits, {**params, **moved}
         try:
-            return module.apply(params, x, **flags), params
+            return self._call("apply", params, x, training=False), params
         except (errors.InvalidRngError, errors.ModifyScopeVariableError) as error:
-            raise _no_flag(module, "draws random numbers or changes state in predicting") from error
+            raise ValueError(
+                f"{type(self.module).__name__} draws random numbers or changes state in "
+                "predicting, so it must be told when it is being trained: give its __call__ "
+                "an argument `train`, and pass `not train` to each Dropout and BatchNorm"
+            ) from error
 
-    def _in_mode(self, training: bool) -> tuple[Any, dict[str, bool]]:
-        """The module, and the keywords to call it with."""
-        flags = mode_flags(arguments_of(self.module.__call__), training)
-        own = mode_flags((each.name for each in fields(self.module)), training)
-        own = {name: value for name, value in own.items() if name not in flags}
-        return self.module.clone(**own) if own else self.module, flags
+    def _keys(self, key: jax.Array) -> dict[str, jax.Array]:
+        own = {name: jax.random.fold_in(key, at) for at, name in enumerate(self.streams, 1)}
+        return own | {"params": key}
+
+    def _call(self, method: str, first: Any, x: jax.Array, *, training: bool, **how: Any) -> Any:
+        from flax import linen
+
+        module, names = self.module, arguments_of(self.module.__call__)
+        if flags := mode_flags(names, training):
+            second = inspect.signature(module.__call__).parameters[names[0]]
+            # By position where it can be, since Flax's transformations take no keywords.
+            by_position = (
+                [flags.pop(names[0])]
+                if names[0] in flags and second.kind != second.KEYWORD_ONLY
+                else []
+            )
+            return getattr(module, method)(first, x, *by_position, **flags, **how)
+        if flags := mode_flags((each.name for each in fields(module)), training):
+            return getattr(module.clone(**flags), method)(first, x, **how)
+        with linen.intercept_methods(partial(_in_mode, training)):
+            return getattr(module, method)(first, x, **how)
 
 
-def _no_flag(module: Any, fault: str) -> ValueError:
-    return ValueError(
-        f"{type(module).__name__} {fault}, so it must be told when it is being trained: give its "
-        "__call__ an argument `train`, and pass `not train` to each Dropout and BatchNorm"
-    )
+def _in_mode(training: bool, call: Any, arguments: Any, named: Any, context: Any) -> Any:
+    """Calls a layer with each flag that neither its caller nor its fields have set."""
+    if context.method_name != "__call__":
+        return call(*arguments, **named)
+    unbound = list(inspect.signature(context.module.__call__).parameters)[len(arguments) :]
+    unset = [name for name in unbound if getattr(context.module, name, None) is None]
+    return call(*arguments, **mode_flags(unset, training) | named)
+
+
+def _is_sown(collection: Any) -> bool:
+    nodes = jax.tree.leaves(collection, lambda node: type(node) is tuple)
+    return all(type(node) is tuple for node in nodes)
+
+
+def _in_words(value: Any) -> str:
+    """Flax's own `repr` gives many activations no name."""
+    if library_of(value) == "flax" and is_dataclass(value) and not isinstance(value, type):
+        own = (each for each in fields(value) if each.name not in ("parent", "name"))
+        parts = ((each.name, getattr(value, each.name), each.default) for each in own)
+        listed = (
+            f"{name}={_in_words(part)}" for name, part, default in parts if part is not default
+        )
+        return f"{type(value).__name__}({', '.join(listed)})"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_in_words, value))}]"
+    return getattr(value, "__name__", None) or in_words(repr(value))

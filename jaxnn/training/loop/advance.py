@@ -78,12 +78,16 @@ def advance(
         return run._replace(last_check=run.step, state=state, history=history)
 
     def finish(run: _Run) -> dict[str, Any]:
-        last_watched = watching.all_values(members, run.state.point)
-        return members.map(Member.finish, run.state) | {"last_watched": last_watched}
+        ending = members.map(Member.finish, run.state)
+        kept = last = watching.all_values(members, ending["params"])
+        if spec.keep_best and run.watched:
+            last = watching.all_values(members, members.map(Member.in_use, run.state.point))
+        return ending | {"kept_watched": kept, "last_watched": last}
 
     def unfinished(run: _Run) -> dict[str, Any]:
-        last_watched = [watching.blank_point(tape) for tape in run.watched]
-        return members.map(Member.unfinished, run.state) | {"last_watched": last_watched}
+        blank = [watching.blank_point(tape) for tape in run.watched]
+        watched = dict.fromkeys(("kept_watched", "last_watched"), blank)
+        return members.map(Member.unfinished, run.state) | watched
 
     length = min(max((1 << 19) // spec.width, 16), 512)
     history = Tape.blank(members.map(Member.blank_values), length)

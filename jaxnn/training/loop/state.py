@@ -61,7 +61,8 @@ class Outcome(NamedTuple):
     state: Named
     log: Log  # Its values are a dict of costs.
     watched: list[Log]  # For each of the problem's watches. The values are a list of leaves,
-    last_watched: list[list[np.ndarray]]  # as are those for the last parameters.
+    last_watched: list[list[np.ndarray]]  # as are those for the last parameters,
+    kept_watched: list[list[np.ndarray]]  # and for the kept ones.
 
     @property
     def logs(self) -> list[Log]:

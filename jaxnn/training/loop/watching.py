@@ -54,7 +54,7 @@ def seen_by(spec: Spec, watching: Watching, params: Params) -> Any:
 
 
 def blank_tapes(members: Members, point: Point) -> list[Tape]:
-    likes = jax.eval_shape(partial(all_values, members), point)
+    likes = jax.eval_shape(partial(all_values, members), point.params)
     return [
         Tape.blank(like, min(max(_TAPE_VALUES // count_params(like), 1), 512)) for like in likes
     ]
@@ -73,21 +73,23 @@ def recorded(
 
     def with_point(number: int, tape: Tape) -> Tape:
         is_due = quotient(step - origin, members.inputs.watches[number].period)[1] == 0
-        measure = partial(members.map, partial(_values, number), point)
+        measure = partial(
+            members.map, lambda one, own: _values(number, one, one.in_use(own)), point
+        )
         return tape.written(step, jax.lax.cond(is_due, measure, partial(blank_point, tape)), is_due)
 
     return [with_point(number, tape) for number, tape in enumerate(tapes)]
 
 
-def all_values(members: Members, point: Point) -> list[list[jax.Array]]:
+def all_values(members: Members, params: Params) -> list[list[jax.Array]]:
     numbers = range(len(members.inputs.watches))
-    return [members.map(partial(_values, number), point) for number in numbers]
+    return [members.map(partial(_values, number), params) for number in numbers]
 
 
 def blank_point(tape: Tape) -> list[jax.Array]:
     return [jnp.zeros(column.shape[1:], column.dtype) for column in tape.log.values]
 
 
-def _values(number: int, member: Member, point: Point) -> list[jax.Array]:
-    values = seen_by(member.spec, member.inputs.watches[number], member.in_use(point))
+def _values(number: int, member: Member, params: Params) -> list[jax.Array]:
+    values = seen_by(member.spec, member.inputs.watches[number], params)
     return [jnp.asarray(leaf, jnp.result_type(leaf)) for leaf in jax.tree.leaves(values)]

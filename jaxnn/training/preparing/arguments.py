@@ -69,10 +69,12 @@ def as_further_rows(problem: Problem, data: Data, name: str) -> Data:
 
 def require_integers(problem: Problem, x: Matrix, name: str) -> None:
     if problem.integers and not holds_exactly(problem.integers, x):
-        advice = "; wider ones need a recipe in float64" if problem.integers[-2:] == "32" else ""
+        advice = "Pass the training rows as floats, or in a wider type"
+        if problem.integers == "int32" and holds_exactly("int64", x):
+            advice = "Wider ones need a recipe in float64"
         raise ValueError(
             f"{name} must hold whole numbers that fit {problem.integers}, as the model gets "
-            f"integers, got values from {x.min()} to {x.max()}{advice}"
+            f"integers, got values from {x.min()} to {x.max()}. {advice}"
         )
 
 

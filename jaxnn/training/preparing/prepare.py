@@ -4,8 +4,8 @@ import numpy as np
 
 from jaxnn import require
 from jaxnn.costs import CostLike, default_cost
-from jaxnn.data import Data, flattened, names_in
-from jaxnn.models import Model, Params, has_own_equation
+from jaxnn.data import Data, flattened, holds_exactly, names_in
+from jaxnn.models import Model, Params, has_own_equation, is_dense
 from jaxnn.training.loop.clock import MAX_STEPS
 from jaxnn.training.networks.standardising import widened
 from jaxnn.training.preparing import arguments, format_1, sizing, watches
@@ -67,18 +67,18 @@ def _sized(
 ) -> tuple[Problem, Data]:
     """The problem as far as shapes settle it, and its rows as a table."""
     columns = (earlier.columns, earlier.target_columns) if earlier else names_in(given)
-    data = arguments.as_rows(model, given, columns)
-    row_shape = earlier.row_shape if earlier else sizing.row_shape_of(model, given.x, data.x)
-    x = earlier.as_table(data.x, "x") if earlier else flattened(data.x)
-    data = Data(x, data.y, data.h, data.weight)
+    shaped = arguments.as_rows(model, given, columns)
+    x = earlier.as_table(shaped.x, "x") if earlier else flattened(shaped.x)
+    data = Data(x, shaped.y, shaped.h, shaped.weight)
     checksum = fingerprint(data)
     recipe = recipe_for(model, data, edition) if recipe is None else recipe
     require.instance("recipe", recipe, Recipe)
 
     if earlier:
-        signature = earlier.signature(earlier.n_inputs)
+        signature, row_shape = earlier.signature(earlier.n_inputs), earlier.row_shape
     else:
-        signature = sizing.signature_for(model, data, row_shape, recipe)
+        signature = sizing.signature_for(model, given.x, shaped, bool(recipe.scale))
+        row_shape = shaped.x.shape[1:] if shaped.x.ndim > 2 else None if signature.row else ()
     if init is not None:
         init, signature = sizing.as_init(model, cost, init, data, signature)
     elif not earlier:
@@ -140,6 +140,8 @@ def _settle_units(problem: Problem, train: Data, earlier: Problem | None) -> Non
     # Raw rows may hold a small spread on a large shift, which float32 would lose.
     is_raw = leaves_rows_raw(model, cost, scaling)
     is_fine = is_regression or is_raw or (problem.watches and watches.blurs_in_float32(scaling))
+    if not (is_dense(model) or problem.integers or scaling) and train.x.dtype.kind in "iu":
+        is_fine = is_fine or not holds_exactly("float32", train.x)  # They may be codes.
     dtype = problem.recipe.dtype or ("float64" if is_fine else "float32")
     dtype = earlier.dtype if earlier else dtype
     folded = is_regression and dtype == "float64"

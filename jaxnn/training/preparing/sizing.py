@@ -1,18 +1,17 @@
 """Settles how a model meets its rows: their shape and type, its outputs, and any given start."""
 
-from dataclasses import replace
+import math
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from jaxnn.costs import CostLike, as_cost, sees_parameters
-from jaxnn.data import Data, as_arrays, flattened, holds_exactly, is_number_list
+from jaxnn.data import Data, as_arrays, is_number_list
 from jaxnn.models import Model, Params, has_own_equation, is_dense
-from jaxnn.models.sizes import Measures, Signature, assumed, param_shapes, traced
+from jaxnn.models.sizes import Measures, Signature, assumed, looks_up, param_shapes, traced
 from jaxnn.targets import count_outputs
 from jaxnn.training.preparing import arguments
-from jaxnn.training.recipe.recipe import Recipe
 
 
 class Starts(NamedTuple):
@@ -21,33 +20,21 @@ class Starts(NamedTuple):
     leaves: list[np.ndarray]
 
 
-def row_shape_of(model: Model, given: Any, x: np.ndarray) -> tuple[int, ...] | None:
-    """See `Problem.row_shape`. `x` is what was `given`, as an array of two axes or more."""
-    if x.ndim > 2:
-        return x.shape[1:]
-    is_index = getattr(model, "takes_integers", False) and x.dtype.kind in "iu"
-    return () if is_index and np.ndim(given) == 1 else None
-
-
-def signature_for(
-    model: Model, rows: Data, row_shape: tuple[int, ...] | None, recipe: Recipe | None
-) -> Signature:
-    """So far with an output for each column of y."""
-    is_flat = row_shape is None or is_dense(model)
-    floats = Signature(rows.x.shape[1:] if is_flat else row_shape, rows.y.shape[1])  # type: ignore[arg-type]
-    if is_dense(model) or rows.x.dtype.kind not in "iu":
+def signature_for(model: Model, given: Any, rows: Data, is_scaled: bool) -> Signature:
+    """So far with an output for each column of y. `rows.x` is what was `given`, as an array."""
+    x, n_rows = rows.x, len(rows.x)
+    floats = Signature(
+        (math.prod(x.shape[1:]),) if is_dense(model) else x.shape[1:], rows.y.shape[1]
+    )
+    if is_dense(model) or x.dtype.kind not in "iu":
         return floats
-    integers = floats._replace(integers=rows.x.dtype.name)
+    integers = floats._replace(integers=x.dtype.name)
+    choices = [floats, integers]  # One that does not say may square them, and overflow in silence.
     if getattr(model, "takes_integers", False):
-        return integers
-    # A model that does not say may square its inputs, and would then overflow in silence.
-    if not _can_trace(model, floats, len(rows.x)):
-        return integers if _can_trace(model, integers, len(rows.x)) else floats
-    dtype, is_scaled = (recipe.dtype, recipe.scale) if recipe else (None, False)
-    would_round = not (is_scaled or holds_exactly(dtype or "float32", rows.x))
-    if would_round and holds_exactly("int32", rows.x) and _can_trace(model, integers, len(rows.x)):
-        return integers
-    return floats
+        choices = [integers._replace(row=()) if np.ndim(given) == 1 else integers, floats]
+        if is_scaled and _can_trace(model, floats, n_rows) and not looks_up(model, floats, n_rows):
+            return floats
+    return next((own for own in choices if _can_trace(model, own, n_rows)), choices[0])
 
 
 def with_outputs(model: Model, cost: CostLike, rows: Data, signature: Signature) -> Signature:
@@ -79,8 +66,7 @@ def ranks_of(model: Model, data: Data) -> list[int]:
     """How many axes each leaf of the parameters has."""
     arguments.require_model(model)
     rows = as_arrays(data, finite_x=False)
-    table = replace(rows, x=flattened(rows.x))
-    signature = signature_for(model, table, row_shape_of(model, data.x, rows.x), None)
+    signature = signature_for(model, data.x, rows, is_scaled=False)
     return [len(shape) for shape in _shapes_for(model, signature)]
 
 

@@ -89,8 +89,9 @@ class Population:
     @property
     def epochs(self) -> np.ndarray:
         """Steps as passes over the training rows."""
-        per_epoch = np.array([problem.steps_per_epoch for problem in self.problems])
-        return self.steps / per_epoch[self.members[..., PROBLEM]]
+        clocks = np.array([(p.epochs_before, p.origin, p.steps_per_epoch) for p in self.problems])
+        before, origin, per_epoch = np.moveaxis(clocks[self.members[..., PROBLEM]], -1, 0)
+        return before + (self.steps - origin) / per_epoch
 
     @cached_property
     def cost(self) -> np.ndarray:
@@ -129,16 +130,16 @@ class Population:
         """One number for each member, and NaN for one that diverged.
 
         Args:
-            by: "cost", "validation_cost", "steps" or "epochs"; the name of a watch, for its last
-                value; or a function that gives such an array for a population. By default the
-                validation cost, or the cost without validation.
+            by: "cost", "validation_cost", "steps" or "epochs"; the name of a watch, for the kept
+                parameters; or a function that gives such an array for a population. By default
+                the validation cost, or the cost without validation.
         """
         by = by or self.default_score()
         if callable(by):
             values = by(self)
         else:
             require.choice("by", by, (*self.watched.scalars(), *_SCORES))
-            values = self.watched.last(by) if by in self.watched else getattr(self, by)
+            values = getattr(self, by) if by in _SCORES else self.watched.kept(by)
         if np.shape(values) != self.shape:
             raise ValueError(f"by must give the shape {self.shape}, got {np.shape(values)}")
         return np.where(self.status == Status.diverged, np.nan, np.asarray(values, float))
@@ -187,7 +188,7 @@ class Population:
     def to_frame(self) -> "pd.DataFrame":
         """One row per member: its place in each list, the settings that vary, and its results.
 
-        A watch that gives one number has a column for its last value.
+        A watch that gives one number has a column, for the kept parameters.
         """
         import pandas as pd
 
@@ -205,7 +206,7 @@ class Population:
         settings |= varying(self.problems, parts, [*settings, *results])
         for name in self.watched.scalars() if self.size else ():
             is_free = name not in results and name not in settings
-            results[name if is_free else f"watched_{name}"] = self.watched.last(name)
+            results[name if is_free else f"watched_{name}"] = self.watched.kept(name)
         frame = pd.DataFrame(settings, range(len(self.problems))).iloc[
             self.members[..., PROBLEM].ravel()
         ]

@@ -51,11 +51,13 @@ class Watched:
         steps: `(points,)`.
         values: The function's pytree, with each leaf `(points, ...)`.
         last: The same for each member's last parameters, whenever it stopped.
+        kept: The same for those that `predict` uses, which with validation are the best.
     """
 
     steps: np.ndarray
     values: Any
     last: Any
+    kept: Any
 
 
 class Source(NamedTuple):
@@ -103,13 +105,13 @@ class Records(Mapping[str, Watched]):
 
     def __getitem__(self, name: str) -> Watched:
         if name not in self._made:
-            (steps, *leaves), arrange = self._assembled(name, _aligned)
-            self._made[name] = Watched(steps, *map(arrange, leaves))
+            (steps, values, last), arrange = self._assembled(name, _aligned)
+            self._made[name] = Watched(steps, arrange(values), arrange(last), self.kept(name))
         return self._made[name]
 
-    def last(self, name: str) -> Any:
-        """`self[name].last`, without the work of the rest."""
-        leaves, arrange = self._assembled(name, _lasts)
+    def kept(self, name: str) -> Any:
+        """`self[name].kept`, without the work of the rest."""
+        leaves, arrange = self._assembled(name, _lasts, "kept_watched")
         return arrange(leaves)
 
     def __contains__(self, name: object) -> bool:
@@ -133,20 +135,22 @@ class Records(Mapping[str, Watched]):
 
         return [name for name in self if all(is_scalar(name, own) for own in self._sources)]
 
-    def _assembled(self, name: str, join: Callable[..., Any]) -> tuple[Any, Callable[..., Any]]:
+    def _assembled(
+        self, name: str, join: Callable[..., Any], end: str = "last_watched"
+    ) -> tuple[Any, Callable[..., Any]]:
         """What `join` makes of the series, and a function from leaves to the watch's pytree."""
         if name not in self._names:
             raise KeyError(f"{name!r} was not watched; the watches are {self._names}")
-        layouts, series = zip(*(_record(own, name) for own in self._sources), strict=True)
+        layouts, series = zip(*(_record(own, name, end) for own in self._sources), strict=True)
         if len({tuple(leaf.shape[1:] for leaf in own.last) for own in series}) > 1:
             raise ValueError(f"the members' {name!r} differ in shape; index one model or data set")
         joined = join(self._sources, series, self._shape)
         return joined, lambda leaves: jax.tree.map(leaves.__getitem__, layouts[0])
 
 
-def _record(source: Source, name: str) -> tuple[Any, _Series]:
+def _record(source: Source, name: str, end: str = "last_watched") -> tuple[Any, _Series]:
     at, outcome = list(source.problem.watches).index(name), source.outcome
-    return source.problem.layouts[at], _Series(*outcome.watched[at], outcome.last_watched[at])
+    return source.problem.layouts[at], _Series(*outcome.watched[at], getattr(outcome, end)[at])
 
 
 def _lasts(
