@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from jaxnn import require
 from jaxnn.shapes import Matrix, PerRow
+from jaxnn.sparse import SparseRows, as_csr, dense, is_sparse
 
 
 @jax.tree_util.register_dataclass
@@ -19,6 +20,7 @@ class Data:
 
     Attributes:
         x: Inputs: `(rows, inputs)`, `(rows,)` for one input, or `(rows, ...)` such as images.
+            It may be one of SciPy's sparse arrays.
         y: Targets, `(rows, outputs)` or `(rows,)`. Class labels count from 0.
         h: The modulator of a modulated network: `(rows,)`, or one value for all rows.
         weight: Row weights, `(rows,)`. A weight of 2 counts the row twice.
@@ -32,7 +34,26 @@ class Data:
     def take(self, rows: Any) -> "Data":
         """The rows that an index array, a mask or a slice picks."""
         fields = (self.x, self.y, self.h, self.weight)
-        return Data(*(f if np.ndim(f) == 0 else np.asarray(f)[rows] for f in fields))
+        return Data(*(f if np.ndim(f) == 0 else _indexable(f)[rows] for f in fields))
+
+
+def _indexable(field: Any) -> Any:
+    return as_csr(field) if is_sparse(field) else np.asarray(field)
+
+
+def count_rows(x: Any) -> int:
+    return x.shape[0] if is_sparse(x) else len(x)
+
+
+def picked(data: Data, rows: Any) -> Data:
+    """`Data.take` while tracing, for a slice or an array of row numbers."""
+
+    def of(field: Any) -> Any:
+        if isinstance(rows, slice) or isinstance(field, SparseRows):
+            return field[rows]
+        return field.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+    return jax.tree.map(of, data, is_leaf=lambda node: isinstance(node, SparseRows))
 
 
 def as_columns(array: Any) -> Any:
@@ -101,6 +122,12 @@ def as_numbers(name: str, values: Any) -> np.ndarray:
 def require_finite(name: str, array: np.ndarray, first_row: int = 0) -> None:
     if array.dtype.kind != "f":
         return
+    if is_sparse(array):
+        if not np.isfinite(array.data).all():  # type: ignore[call-overload]
+            entries = array.tocoo()  # type: ignore[attr-defined]
+            row = int(entries.row[np.isfinite(entries.data).argmin()])
+            require_finite(name, dense(array[[row]]), first_row + row)
+        return
     if array.size > 1 << 20:
         # One BLAS pass and no temporary array. Overflow only leads to the exact test below.
         flat = array.ravel(order="K")
@@ -133,12 +160,11 @@ def as_inputs(name: str, values: ArrayLike | None) -> np.ndarray:
     """A `(rows, ...)` array of two axes or more. The caller sees that it is finite."""
     if values is None:
         raise ValueError(f"{name} must be an array of numbers, got None")
+    if is_sparse(values):
+        as_numbers(name, (table := as_csr(values)).data)
+        return table
     array = as_numbers(name, values)
     return array if array.ndim > 1 else as_table(name, array, finite=False)
-
-
-def dense(x: Any) -> np.ndarray:
-    return x
 
 
 def flattened(x: np.ndarray) -> Matrix:
@@ -191,12 +217,14 @@ def as_arrays(data: Data, name: str = "", finite_x: bool = True) -> Data:
         raise ValueError(f"{of}x has {len(x)} rows but {of}y has {len(y)}")
     if y.shape[1] == 0:
         raise ValueError(f"{of}y has no columns: its shape is {y.shape}")
-    weight = as_per_row(f"{of}weight", data.weight, len(x))
-    if weight is not None:
-        if weight.min() < 0:
-            raise ValueError(
-                f"{of}weight must be at least 0, got {weight.min()} at row {weight.argmin()}"
-            )
-        if not weight.any():
-            raise ValueError(f"{of}weight is zero for every row")
+    weight = None if data.weight is None else as_weights(f"{of}weight", data.weight, len(x))
     return Data(x, y, as_per_row(f"{of}h", data.h, len(x)), weight)
+
+
+def as_weights(name: str, values: Any, rows: int) -> PerRow:
+    weight: Any = as_per_row(name, values, rows)
+    if weight.min() < 0:
+        raise ValueError(f"{name} must be at least 0, got {weight.min()} at row {weight.argmin()}")
+    if not weight.any():
+        raise ValueError(f"{name} is zero for every row")
+    return weight

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxnn import require
-from jaxnn.data import Data, as_numbers, as_per_row, column_names
+from jaxnn.data import Data, as_numbers, as_per_row, column_names, count_rows
 from jaxnn.shapes import PerRow
 
 BOOLEAN_FUNCTIONS = (
@@ -65,7 +65,7 @@ def folds(data: Data, k: int = 5, seed: int = 0) -> list[Data]:
 
     Give them to `fit_many` with `validation="zero_weight"` for k-fold validation.
     """
-    rows = len(data.x)
+    rows = count_rows(data.x)
     k = require.count("k", k, least=2, most=rows)
     _require_room("k", k, rows)
     fold = np.random.default_rng(seed).permutation(rows) % k
@@ -74,7 +74,7 @@ def folds(data: Data, k: int = 5, seed: int = 0) -> list[Data]:
 
 def bootstrap(data: Data, n: int = 200, seed: int = 0) -> list[Data]:
     """`n` resamples of `data` with replacement, as row weights. `x` is not copied."""
-    rng, rows = np.random.default_rng(seed), len(data.x)
+    rng, rows = np.random.default_rng(seed), count_rows(data.x)
     n = require.count("n", n, most=MAX_RESAMPLES)
     _require_room("n", n, rows)
     draws = (rng.integers(rows, size=rows) for _ in range(n))
@@ -83,13 +83,13 @@ def bootstrap(data: Data, n: int = 200, seed: int = 0) -> list[Data]:
 
 def subsets(data: Data, sizes: Iterable[int], seed: int = 0) -> list[Data]:
     """So many rows of `data` for each of `sizes`, for a learning curve. Each holds the smaller."""
-    order = np.random.default_rng([seed, len(data.x)]).permutation(len(data.x))
+    order = np.random.default_rng([seed, count_rows(data.x)]).permutation(count_rows(data.x))
     counts = [require.count("each of sizes", size, most=len(order)) for size in sizes]
 
     def picked(field: Any, rows: np.ndarray) -> Any:
         if column_names(field) is not None:  # A table keeps its names.
             return field.take(rows)
-        return field if np.ndim(field) == 0 else np.asarray(field)[rows]
+        return Data(field, None).take(rows).x
 
     fields = (data.x, data.y, data.h, data.weight)
     return [Data(*(picked(field, np.sort(order[:count])) for field in fields)) for count in counts]

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxnn import require
-from jaxnn.data import Data, as_columns
+from jaxnn.data import Data, as_columns, count_rows
 from jaxnn.models import Model, Params, outputs_of, weights_of
 from jaxnn.models.state import penalised
 from jaxnn.ownership import overrides
@@ -110,7 +110,7 @@ class Cost:
     def __call__(self, params: Params, model: Model, data: Data) -> jax.Array:
         """The cost of `params`, a scalar."""
         mean = self.mean_loss(params, model, data)
-        rows = len(data.x)
+        rows = count_rows(data.x)
         total = rows if data.weight is None else _per_row(data.weight, rows, mean.dtype).sum()
         return mean + self.penalty(penalised(model, params), total)
 

@@ -135,6 +135,11 @@ def _sound(problem: Problem) -> Problem:
         shapes = [own.x_shift.shape, own.x_map.shape[:1], own.y_shift.shape, own.y_scale.shape]
         if shapes != [(problem.n_inputs,)] * 2 + [(problem.n_outputs,)] * 2:
             raise ValueError("its scaling does not match its inputs and outputs")
+        if (
+            own.columns is not None
+            and not 0 <= own.columns.min() <= own.columns.max() < problem.n_inputs
+        ):
+            raise ValueError("its scaling names inputs that it lacks")
     return problem
 
 

@@ -18,6 +18,7 @@ from jaxnn.data import Data
 from jaxnn.io.container import Arrays
 from jaxnn.models.protocol import FromLogits
 from jaxnn.ownership import is_stock
+from jaxnn.sparse import as_csr, is_sparse
 from jaxnn.training.networks.averaged_adam import averaged_adam
 from jaxnn.training.networks.noise_adam import noise_adam
 from jaxnn.training.networks.schedules import geometric, warm_cosine
@@ -86,6 +87,9 @@ class Encoder:
             return {"list": self(tuple(value), field)}
         if type(value) is dict:
             return {"dict": [[self(key), self(item, str(key))] for key, item in value.items()]}
+        if is_sparse(value):
+            table = as_csr(value)
+            return {"sparse": self(((table.data, table.indices, table.indptr), table.shape), field)}
         if isinstance(value, np.ndarray) and value.dtype.kind in "UOMmT":  # Labels and names.
             items = (value.astype(str) if value.dtype.kind in "Mm" else value).tolist()
             return {
@@ -160,6 +164,11 @@ class Decoder:
             return np.array(self(node["labels"]), node["dtype"].rstrip("0123456789"))
         if "array" in node:
             return self._arrays[node["array"]]
+        if "sparse" in node:
+            from jaxnn.sparse.csr import Csr
+
+            (table := Csr(*self(node["sparse"]))).check_format()
+            return table
         if "function" in node:
             return _FUNCTIONS[node["function"]]
         if "custom" in node:

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from numpy.typing import ArrayLike
 
 from jaxnn.hashing import key_of, mix, unit_fraction
 from jaxnn.runtime.precision import full_precision
 from jaxnn.shapes import Array
+from jaxnn.sparse import SparseRows, as_csr, is_sparse
 
 
 class Layer(NamedTuple):
@@ -62,15 +62,17 @@ def output_for(classes: Sequence[Any] | None) -> str:
     return "linear" if classes is None else "sigmoid" if len(classes) == 2 else "softmax"
 
 
-def input_rows(x: ArrayLike) -> jax.Array:
+def input_rows(x: Any) -> Any:
     """`x` as `(rows, inputs)`. A flat array is one input, and an image's pixels are many."""
+    if isinstance(x, SparseRows) or is_sparse(x):
+        return SparseRows.of(as_csr(x)) if is_sparse(x) else x
     x = jnp.asarray(x)
     return x if x.ndim == 2 else x.reshape(len(x), math.prod(x.shape[1:]))
 
 
 def weighted_sums(layer: Layer, x: Array) -> Any:
     """W x for each row, in NumPy or in JAX as `x` comes."""
-    if isinstance(x, np.ndarray):
+    if isinstance(x, np.ndarray | SparseRows) or is_sparse(x):
         return x @ layer.weight.T
     return jnp.inner(x, layer.weight, precision=full_precision(jax.default_backend()))
 

@@ -15,6 +15,7 @@ from jaxnn.io.settings import Encoder
 from jaxnn.population.planning import BlockPlan
 from jaxnn.runtime.atomic import PathLike, write_atomically
 from jaxnn.runtime.trees import named
+from jaxnn.sparse import is_sparse
 from jaxnn.training.assembling.inputs import numbers_of
 from jaxnn.training.loop.state import Outcome
 from jaxnn.training.problem import EDITION, Problem
@@ -82,6 +83,10 @@ def _digest(problems: Sequence[Problem], seeds: np.ndarray, plans: Sequence[Bloc
     digest, seen = hashlib.sha256(), {}
 
     def add(array: Any) -> None:
+        if is_sparse(array):
+            for part in (array.data, array.indices, array.indptr):
+                add(part)
+            return
         if id(array) not in seen:  # Folds share one `x`. Holding it keeps its id its own.
             content = np.ascontiguousarray(array)
             own = hashlib.sha256(content.reshape(-1).view(np.uint8).data)

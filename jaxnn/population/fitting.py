@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
 from concurrent.futures import Executor
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from jaxnn import require
 from jaxnn.costs import CostLike
-from jaxnn.data import Data
+from jaxnn.data import Data, count_rows
 from jaxnn.models import Model, Params
 from jaxnn.population.checkpoint import Checkpoint, edition_of
 from jaxnn.population.gathering import gather
@@ -19,6 +20,7 @@ from jaxnn.population.starts import starts_for
 from jaxnn.runtime.atomic import PathLike
 from jaxnn.runtime.devices import default_device
 from jaxnn.training.preparing import watches
+from jaxnn.training.preparing.families import siblings
 from jaxnn.training.preparing.prepare import prepare
 from jaxnn.training.problem import Problem
 from jaxnn.training.recipe.recipe import Recipe
@@ -70,10 +72,7 @@ def fit_many(
     shape = (*grid.values(), len(seed_array))
     shared: Any = {"watch": as_watches(watch), "edition": edition_of(checkpoint), "meanings": {}}
     shared["most_rows"] = most_rows(lists.get("data", [data]))
-    problems = []
-    for cell, (own_model, own_data, own_cost, own_recipe) in enumerate(combinations):
-        start = None if init is None else starts_for(init, own_model, own_data, shape, cell)
-        problems.append(prepare(own_model, own_data, own_cost, own_recipe, start, **shared))
+    problems = _prepared(list(combinations), init, shape, shared)
     _require_room(problems, len(seed_array))
 
     plans = plan_blocks(problems, len(seed_array), default_device().platform == "cpu")
@@ -97,6 +96,31 @@ def fit_many(
     return runs
 
 
+def _prepared(
+    combinations: list[Any], init: Params | None, shape: tuple[int, ...], shared: Any
+) -> list[Problem]:
+    kin: dict[Hashable, list[int]] = defaultdict(list)
+    for cell, (model, data, cost, recipe) in enumerate(combinations):
+        is_weighted = isinstance(data, Data) and data.weight is not None
+        parts = (model, data.x, data.y, data.h, cost, recipe) if is_weighted else ()
+        kin[tuple(map(id, parts)) or cell].append(cell)
+
+    def afresh(cell: int) -> Problem:
+        model, data, cost, recipe = combinations[cell]
+        start = None if init is None else starts_for(init, model, data, shape, cell)
+        return prepare(model, data, cost, recipe, start, **shared)
+
+    found = {}
+    for first, *others in kin.values():
+        found[first] = afresh(first)
+        weights = [combinations[cell][1].weight for cell in others]
+        for cell, sibling in zip(
+            others, siblings(found[first], weights) if others else (), strict=True
+        ):
+            found[cell] = sibling or afresh(cell)
+    return [found[cell] for cell in range(len(combinations))]
+
+
 def is_list(value: object) -> bool:
     """Whether it adds an axis. A named tuple may be a model."""
     return isinstance(value, list | tuple) and not hasattr(value, "apply")
@@ -109,7 +133,7 @@ def most_rows(tables: Iterable[Any]) -> int:
 def _length(data: Any) -> int:
     """1 for what has none, which `prepare` will refuse."""
     try:
-        return len(data.x)
+        return count_rows(data.x)
     except (AttributeError, TypeError):
         return 1
 

@@ -14,6 +14,7 @@ from jaxnn.data import Data
 from jaxnn.models import is_built_in, is_dense
 from jaxnn.training.assembling.inputs import numbers_of
 from jaxnn.training.problem import Problem
+from jaxnn.training.regression.defaults import promises_optimum
 
 _FULL_VECTORS = 32  # Tiny models need about this many members in a block to run at full speed.
 _WIDEST_ON_ACCELERATOR = 1 << 18
@@ -34,8 +35,11 @@ class BlockPlan(NamedTuple):
 
 def plan_blocks(problems: Sequence[Problem], n_seeds: int, on_cpu: bool) -> list[BlockPlan]:
     groups: dict[Hashable, list[int]] = defaultdict(list)
+    by_family: dict[int, list[int]] = {}
     for number, problem in enumerate(problems):
-        groups[_form(problem)].append(number)
+        if id(head := problem.family or problem) not in by_family:
+            by_family[id(head)] = groups[_form(head)]
+        by_family[id(head)].append(number)
 
     plans = []
     for group, numbers in enumerate(groups.values()):
@@ -76,7 +80,16 @@ def _form(problem: Problem) -> Hashable:
     if problem.watches:  # Their rows have no padding.
         timing += (rows.n_train, rows.n_held)
     model = is_built_in(problem.model) or id(problem.model)  # Its parameters' names are its own.
-    return model, problem.spec, structure, *map(np.shape, numbers), timing, tables
+    alone = problem.sparse and id(problem)  # Its stored rows have a shape of their own.
+    return alone, model, problem.spec, structure, *map(np.shape, numbers), timing, tables
+
+
+def _stored_x(problem: Problem) -> Hashable:
+    """What members must have in common to share theirs."""
+    rows, scaling = problem.rows, problem.scaling
+    if scaling and scaling.deferred and problem.small_width is None and problem.edition > 1:
+        return id(rows.data.x), scaling.x_shift.tobytes()
+    return id(rows.data.x), id(scaling)
 
 
 def _columns(data: Data) -> Hashable:
@@ -89,12 +102,17 @@ def _widest(problems: Sequence[Problem], n_seeds: int, on_cpu: bool) -> int:
     rows = max(len(x), spec.n_rows) + (len(held.x) if held else 0)
     rows += sum(len(own.x) for own in first.rows.watched.values())
     values = 50 * n_params + rows * (4 * first.activations + 4) + 2048
-    if any(each.scaling is not first.scaling or each.rows.data.x is not x for each in problems):
+    shares_x = len(set(map(_stored_x, problems))) == 1
+    if not shares_x:
         values += 2 * rows * first.n_inputs  # Each member has its own copy of x,
         if not on_cpu:
             values += 64 * x.size  # which is made in the host's memory.
     if not on_cpu:
         return int(np.clip((1 << 30) // values, 1, _WIDEST_ON_ACCELERATOR))
+    if shares_x and len(problems) > 1 and promises_optimum(first) and first.edition > 1:
+        # Side by side, their products with x are one product of matrices, which reads it once.
+        values += first.scaling.x_map.size if first.scaling else 0
+        return max(min(_FULL_VECTORS, (1 << 24) // values, -(-members // 2)), 1)
     # Small steps gain from running side by side, until a block outgrows the cache.
     per_row = n_params if is_dense(first.model) else max(n_params, 16 * first.activations)
     work = per_row * spec.batch_size

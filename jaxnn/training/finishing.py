@@ -17,21 +17,22 @@ def finished(problems: Sequence[Problem], outcome: Outcome) -> Outcome:
         return outcome
     places: dict[int, list[int]] = {}
     for member, problem in enumerate(problems):
-        places.setdefault(id(problem), []).append(member)
+        places.setdefault(id(problem.family or problem), []).append(member)
     if len(places) == 1:
-        return _of_one(problems[0], outcome)
+        return _of_kin(problems, outcome)
     bare = outcome._replace(state={}, log=Log(None, {}), watched=[])
-    parts = [_of_one(problems[at[0]], bare.members(at)) for at in places.values()]
+    parts = [_of_kin([problems[n] for n in at], bare.members(at)) for at in places.values()]
     order = np.argsort(np.concatenate(list(places.values())))
     whole = jax.tree.map(lambda *leaves: np.concatenate(leaves)[order], *parts)
     return whole._replace(state=outcome.state).with_logs(outcome.logs)
 
 
-def _of_one(problem: Problem, outcome: Outcome) -> Outcome:
-    params = outcome.params
+def _of_kin(problems: Sequence[Problem], outcome: Outcome) -> Outcome:
+    """For members that share a scaling."""
+    problem, params = problems[0], outcome.params
     if problem.small_width is not None:
         params = params._replace(weight=params.weight[..., : problem.n_scaled_inputs])
     ours = outcome._replace(params=fold(problem, params))
     if problem.is_regression:
-        ours = concluded(problem, ours)
+        ours = concluded(problems, ours)
     return ours if problem.folded else outcome._replace(status=ours.status)

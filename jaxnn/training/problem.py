@@ -1,6 +1,6 @@
 """What is to be fitted, as the host has settled it."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,7 @@ from jaxnn.models.sizes import Signature, count_params, param_shapes
 from jaxnn.models.state import has_training_mode
 from jaxnn.ownership import is_stock
 from jaxnn.shapes import Matrix, RowNumbers
+from jaxnn.sparse import as_csr, dense
 from jaxnn.training.loop.spec import Spec
 from jaxnn.training.recipe.optimizer import is_stock_call, searches
 from jaxnn.training.recipe.recipe import Recipe
@@ -80,6 +81,7 @@ class Problem:
     meaning: str = ""  # What the user's own code in the model and the cost computed.
     row_shape: tuple[int, ...] | None = None  # Of a row of x, if that is not `(n_inputs,)`.
     integers: str | None = None  # The type of x, if the model gets it as integers.
+    sparse: bool = False  # The rows stay sparse.
     n_asked: int | None = None  # The outputs that the model was started for, if it gives others.
     activations: int = 1  # Roughly, for one row.
     n_rows: int | None = None  # The training rows of a weight above 0.
@@ -91,11 +93,15 @@ class Problem:
     init: Params | None = field(default=_ABSENT, metadata=_UNSAVED)
     total_steps: int = field(default=_ABSENT, metadata=_UNSAVED)
     spec: Spec = field(default=_ABSENT, metadata=_UNSAVED)
+    # A regression that differs in its row weights alone, and whose scaling serves this one too.
+    family: "Problem | None" = field(default=None, metadata=_UNSAVED)
     watched_bytes: int = field(default=0, metadata=_UNSAVED)  # At most, for one member.
     watched_shapes: dict[str, list[Any]] = field(default_factory=dict, metadata=_UNSAVED)
 
     def remembered(self) -> "Problem":
-        return replace(self, rows=_ABSENT, init=_ABSENT, total_steps=_ABSENT, spec=_ABSENT)
+        return require.with_fields(
+            self, **dict.fromkeys(("rows", "init", "total_steps", "spec", "family"))
+        )
 
     @property
     def first_start(self) -> Params:
@@ -104,6 +110,10 @@ class Problem:
     @property
     def is_regression(self) -> bool:
         return isinstance(self.model, Linear)
+
+    @cached_property
+    def predicts_on_host(self) -> bool:
+        return self.is_regression and is_built_in(self.model) and self.folded
 
     @cached_property
     def has_stock_cost(self) -> bool:
@@ -143,7 +153,7 @@ class Problem:
 
     @property
     def n_scaled_inputs(self) -> int:
-        return self.n_inputs if self.scaling is None else self.scaling.x_map.shape[-1]
+        return self.n_inputs if self.scaling is None else self.scaling.n_scaled
 
     @cached_property
     def kept_signature(self) -> Signature:
@@ -152,8 +162,8 @@ class Problem:
 
     @property
     def padded_inputs(self) -> int:
-        """`n_inputs`, with as much padding as the scaled inputs have."""
-        return max(self.n_inputs, self.small_width or 0)
+        """The inputs that a penalty sees, with as much padding as the scaled inputs have."""
+        return self.n_scaled_inputs if self.sparse else max(self.n_inputs, self.small_width or 0)
 
     def as_table(self, x: np.ndarray, name: str) -> Matrix:
         """Further rows `(rows, ...)`, flattened. They must have the shape that the first had."""
@@ -168,6 +178,10 @@ class Problem:
         if x.shape in (wanted, (*wanted, 1)):
             raise ValueError(f"{name} must have {needs}, got shape {wanted}; pass one row as [row]")
         raise ValueError(f"{name} must have {needs}, got shape {x.shape}")
+
+    def in_its_form(self, table: Matrix) -> Matrix:
+        """Sparse or dense, as the first rows were."""
+        return as_csr(table) if self.sparse else dense(table)
 
     def signature(self, n_inputs: int) -> Signature:
         """`n_inputs` are those that dense layers see."""

@@ -12,7 +12,7 @@ from jaxnn import require
 from jaxnn.runtime.devices import default_device
 from jaxnn.runtime.memory import padded
 from jaxnn.shapes import Matrix
-from jaxnn.training.assembling.inputs import inputs_of
+from jaxnn.training.assembling.inputs import inputs_of, reweighted
 from jaxnn.training.loop.clock import LONE_HISTORY, Clock
 from jaxnn.training.loop.spec import Block
 from jaxnn.training.problem import Problem
@@ -26,7 +26,14 @@ def assemble(
     """A member for each problem, still to be `started`. What all members share is stored once."""
     first, width, make = problems[0], len(problems), _Once()
     distinct = {id(problem): problem for problem in problems}
-    own = {key: inputs_of(problem, make) for key, problem in distinct.items()}
+    heads = {
+        id(head): head for problem in distinct.values() for head in [problem.family or problem]
+    }
+    made = {key: inputs_of(head, make) for key, head in heads.items()}
+    own = {
+        key: made[key] if each.family is None else reweighted(made[id(each.family)], each)
+        for key, each in distinct.items()
+    }
     flat = {key: jax.tree.leaves(inputs) for key, inputs in own.items()}
     # A single example's values lie side by side for all members, as vector loads want them.
     axis = -1 if first.spec.batch_size == 1 else 0
@@ -82,8 +89,15 @@ class _Once:
     def __call__(
         self, function: Callable[..., Matrix], table: Matrix, shape: object, *rest: object
     ) -> Matrix:
-        view = (table.__array_interface__["data"], table.shape, table.strides, table.dtype)
-        key = (function, view, shape, *map(id, rest))
+        view: Hashable = id(table)
+        if isinstance(table, np.ndarray):
+            view = (table.__array_interface__["data"], table.shape, table.strides, table.dtype)
+        key = (
+            function,
+            view,
+            shape,
+            *(a.tobytes() if isinstance(a, np.ndarray) else id(a) for a in rest),
+        )
         if key not in self._results:
             self._results[key] = function(table, shape, *rest)
         return self._results[key]
@@ -92,5 +106,5 @@ class _Once:
 def type_of(leaf: ArrayLike, dtype: str) -> DTypeLike:
     """Counts, seeds and rows of integers stay as they are; other numbers take the fit's dtype."""
     own: Any = getattr(leaf, "dtype", None)
-    is_whole = own in _COUNTS or (np.ndim(leaf) > 0 and own is not None and own.kind in "iu")
+    is_whole = own is not None and own.kind in "iu" and (own in _COUNTS or np.ndim(leaf) > 0)
     return own if is_whole else dtype

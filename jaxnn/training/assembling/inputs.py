@@ -15,7 +15,8 @@ from jaxnn.data import Data
 from jaxnn.ownership import is_stock, overrides
 from jaxnn.runtime.meaning import Keyed
 from jaxnn.runtime.memory import aligned_empty, for_each_chunk, padded
-from jaxnn.shapes import Matrix, RowNumbers
+from jaxnn.shapes import Matrix, PerColumn, RowNumbers
+from jaxnn.sparse import is_sparse
 from jaxnn.training.assembling.units import units_of
 from jaxnn.training.loop.order import cycle_of
 from jaxnn.training.loop.spec import Inputs, Watching
@@ -26,6 +27,7 @@ from jaxnn.training.recipe.stopping import StopRule
 from jaxnn.training.recipe.watch import READY_MADE, Watch
 from jaxnn.training.regression.defaults import optimizer_of
 from jaxnn.training.scaling.scaling import Scaling
+from jaxnn.training.scaling.sparse import stored_sparse
 from jaxnn.training.scaling.units import Units
 
 
@@ -37,7 +39,7 @@ def numbers_of(problem: Problem) -> Inputs:
     weight = _picked(rows.data.weight, rows.train_at)
     has_zero = is_stock(type(problem.cost)) and getattr(problem.cost, "deviance", True)
     settings = _stock_settings if problem.is_stock else _settings
-    own = settings(problem.cost, optimizer_of(problem), recipe.rules, problem.padded_inputs)
+    own = settings(_seen_cost(problem), optimizer_of(problem), recipe.rules, problem.padded_inputs)
     return Inputs(
         np.zeros((), np.uint32),
         *own,
@@ -49,6 +51,15 @@ def numbers_of(problem: Problem) -> Inputs:
         n_held=np.int32(rows.n_held) if problem.spec.padded and recipe.holdout else None,
         watches=tuple(_watching(problem, watch) for watch in problem.watches.values()),
     )
+
+
+def _seen_cost(problem: Problem) -> CostLike:
+    """With any penalty per input cut to the inputs that the descent sees."""
+    if problem.scaling is None or (columns := problem.scaling.columns) is None:
+        return problem.cost
+    rates = {name: getattr(problem.cost, name) for name in ("l2", "l1")}
+    cut = {k: tuple(np.take(v, columns).tolist()) for k, v in rates.items() if isinstance(v, tuple)}
+    return require.with_fields(problem.cost, **cut)
 
 
 def _watching(problem: Problem, watch: Watch) -> Watching:
@@ -117,7 +128,7 @@ def _watched_rows(problem: Problem, make: Callable[..., Matrix], name: str) -> D
     x_type = np.dtype(problem.integers or problem.dtype)
     rest = tuple(_picked(field, at) for field in (data.y, data.h, data.weight))
     rest = jax.tree.map(lambda field: field.astype(problem.dtype), rest)
-    return Data(make(_stored_inputs, data.x, shape, x_type, at, None, False), *rest)
+    return Data(make(_stored_inputs, data.x, shape, x_type, at, None, None), *rest)
 
 
 def _cost_of_zeros(y: Matrix) -> float:
@@ -144,7 +155,8 @@ def _stored(
     shape, x_type = (size, *signature.row), np.dtype(problem.integers or dtype)
     try:
         with np.errstate(over="raise"):
-            x = make(_stored_inputs, data.x, shape, x_type, rows, scaling, units.deferred)
+            how = (None, scaling.x_shift) if scaling and units.deferred else (scaling, None)
+            x = make(_stored_inputs, data.x, shape, x_type, rows, *how)
             y = y.astype(dtype)
     except FloatingPointError:
         name, table = max(("x", data.x), ("y", data.y), key=lambda pair: np.abs(pair[1]).max())
@@ -163,24 +175,41 @@ def _stored_inputs(
     dtype: np.dtype,
     rows: RowNumbers | None,
     scaling: Scaling | None,
-    deferred: bool,
-) -> Matrix:
-    """One pass and one copy."""
-    width = x.shape[1] if scaling is None or deferred else scaling.x_map.shape[-1]
+    shift: PerColumn | None,
+) -> Any:
+    """One pass and one copy: scaled, or only less a `shift`, or as it is."""
+    if is_sparse(x):
+        return stored_sparse(x if rows is None else x[rows], dtype, scaling)
+    width = x.shape[1] if scaling is None else scaling.n_scaled
     stored = aligned_empty((shape[0], math.prod(shape[1:])), dtype)
     real = stored[: len(x if rows is None else rows), :width]
 
     def fill(part: slice) -> None:
         chunk = x[part if rows is None else rows[part]]
         with np.errstate(over="raise"):
-            if scaling is not None and deferred:
-                np.subtract(chunk, scaling.x_shift, out=real[part])
+            if shift is not None:
+                np.subtract(chunk, shift, out=real[part])
             else:
                 real[part] = chunk if scaling is None else scaling.inputs(chunk)
 
     for_each_chunk(fill, real)
     stored[:, width:], stored[len(real) :, :width] = 0, real[-1]
     return stored.reshape(shape)
+
+
+def reweighted(inputs: Inputs, problem: Problem) -> Inputs:
+    """For a problem whose `family` has these `inputs`."""
+
+    def with_weights(stored: Data, rows: Any) -> Data:
+        weight = padded(rows.weight * (len(rows.weight) / rows.weight.sum()), len(stored.y))
+        return Data(stored.x, stored.y, None, weight)
+
+    rows, held = problem.rows, inputs.validation
+    return inputs._replace(
+        total_weight=float(rows.data.weight.sum()),
+        train=with_weights(inputs.train, rows.data),
+        validation=held and with_weights(held, rows.held_from),
+    )
 
 
 def _picked(field: np.ndarray | None, rows: RowNumbers | None) -> Any:

@@ -40,7 +40,7 @@ def units_of(problem: Problem) -> tuple[Units, Units | None]:
 
     if problem.is_regression:
         divisor = unit / scaling.y_scale[0] ** 2 if in_own_units else None
-        x_map = scaling.x_map
+        x_map = scaling.x_map if scaling.columns is None else scaling.x_map[scaling.columns]
         if problem.small_width is not None:
             x_map = padded(x_map, problem.padded_inputs, problem.small_width)
         units = replace(units, x_map=x_map, penalty_divisor=divisor)

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax.experimental.xla_metadata import set_xla_metadata
 
-from jaxnn.data import Data
+from jaxnn.data import Data, picked
 from jaxnn.hashing import key_of
 from jaxnn.models.layers import identity
 from jaxnn.shapes import Count, Scalar
@@ -16,7 +16,7 @@ from jaxnn.training.loop import scalars
 from jaxnn.training.loop.clock import Clock, quotient
 from jaxnn.training.loop.member import Member
 from jaxnn.training.loop.members import Members
-from jaxnn.training.loop.objective import Objective, batch_of, masked
+from jaxnn.training.loop.objective import Objective, masked
 from jaxnn.training.loop.order import epoch_orders, rows_at
 from jaxnn.training.loop.spec import Inputs, Spec
 from jaxnn.training.loop.state import Point, State
@@ -115,7 +115,7 @@ def _read_by_step(
     spec: Spec, inputs: Inputs, rows: jax.Array | None, step: Scalar, origin: Count
 ) -> tuple[Inputs, Data, Scalar, Scalar | None]:
     """The inputs less their tables, and what `Member.step` takes. `step` counts from `origin`."""
-    batch = inputs.train if rows is None else batch_of(inputs.train, rows)
+    batch = inputs.train if rows is None else picked(inputs.train, rows)
     n_real: Count = spec.batch_size
     if spec.padded or spec.n_rows % spec.batch_size:
         own = Objective(spec, inputs)

@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from jaxnn import require
 from jaxnn.costs import Cost, row_by_row, takes_whole_batches, targets_like, weighted_mean
-from jaxnn.data import Data
+from jaxnn.data import Data, picked
 from jaxnn.hashing import key_of
 from jaxnn.models import Model, Params, outputs_of
 from jaxnn.models.state import in_training, next_state, parted, penalised
@@ -40,7 +39,7 @@ class Objective:
     def on_sample(self, params: Params) -> Scalar:
         """The cost on rows spread over the table, for a rough figure."""
         every = -(-self.spec.n_rows // _SAMPLE_ROWS)
-        rows = jax.tree.map(lambda field: field[::every], self._train)
+        rows = picked(self._train, slice(None, None, every))
         return self._mean_loss(params, rows) + self.penalty(params)
 
     def on_batch(self, params: Params, batch: Data, n_real: Scalar) -> tuple[Scalar, Scalar]:
@@ -114,7 +113,7 @@ class Objective:
             rows = jnp.where(
                 laps > 0, permute(key_of(~self.inputs.seed, laps), rows, n_held, n_held), rows
             )
-        batch = masked(batch_of(held, rows), (slots < n_held).sum())
+        batch = masked(picked(held, rows), (slots < n_held).sum())
         if self.spec.by_row:
             return self._mean_loss(params, batch)
         return self._unpadded_loss(params, batch, (slots < n_held).sum(), n_held // n_slices)
@@ -196,7 +195,7 @@ class Objective:
         @jax.checkpoint
         def piece(start: jax.Array) -> jax.Array:
             slots = start + jnp.arange(size, dtype=jnp.int32)
-            batch = masked(batch_of(data, jnp.minimum(slots, n_rows - 1)), n_rows - start)
+            batch = masked(picked(data, jnp.minimum(slots, n_rows - 1)), n_rows - start)
             return (batch.weight * self._row_losses(params, batch)).sum()
 
         total = jax.lax.map(piece, jnp.arange(0, n_rows, size, dtype=jnp.int32)).sum()
@@ -217,13 +216,8 @@ def unpadded(use: Callable[[Data], Tree], batch: Data, n_real: Scalar, short: in
     """`use` of the real rows of a batch that is either full, or has `short` and then padding."""
     if short in (0, len(batch.x)):
         return use(batch)
-    first_rows = jax.tree.map(lambda field: field[:short], batch)
+    first_rows = picked(batch, slice(short))
     return jax.lax.cond(n_real == short, lambda: use(first_rows), lambda: use(batch))
-
-
-def batch_of(data: Data, rows: jax.Array) -> Data:
-    how: Any = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
-    return jax.tree.map(lambda field: field.at[rows].get(**how), data)
 
 
 def masked(data: Data, n_real: Count | None) -> Data:

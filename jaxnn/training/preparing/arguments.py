@@ -64,7 +64,7 @@ def as_rows(model: Model, data: Data, columns: Any, name: str = "") -> Data:
 def as_further_rows(problem: Problem, data: Data, name: str) -> Data:
     """Other rows than the training ones, as a table with the same inputs."""
     rows = as_rows(problem.model, data, (problem.columns, problem.target_columns), name)
-    return replace(rows, x=problem.as_table(rows.x, f"{name} x"))
+    return replace(rows, x=problem.in_its_form(problem.as_table(rows.x, f"{name} x")))
 
 
 def require_integers(problem: Problem, x: Matrix, name: str) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxnn.data import Data, require_finite
 from jaxnn.runtime.memory import for_each_chunk
+from jaxnn.sparse import is_sparse
 
 _FEW_VALUES = 8192
 
@@ -22,6 +23,15 @@ def fingerprint(rows: Data | None, start: int = 0) -> int:
         return start
     checksum = start
     for field in jax.tree.leaves(rows):
+        if is_sparse(field):
+            require_finite("x", field)
+            for part, kind in (
+                (field.indptr, np.int64),
+                (field.indices, np.int32),
+                (field.data, float),
+            ):
+                checksum = zlib.crc32(np.ascontiguousarray(part, kind).data, checksum)
+            continue
         checksum = zlib.crc32(_condensed(field, field is rows.x), checksum + len(field))
     return checksum
 

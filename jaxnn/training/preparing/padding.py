@@ -22,7 +22,7 @@ def stored_rows(problem: Problem, n_rows: int, reads_all: bool, most: int | None
     recipe, is_full_batch = problem.recipe, problem.steps_per_epoch == 1
     is_large = n_rows * problem.n_inputs * problem.n_outputs >= _LARGE
     # Code of the user's may look across rows, or close over an array of their number.
-    if not problem.has_stock_cost or problem.edition == 1 or is_large:
+    if not problem.has_stock_cost or problem.edition == 1 or is_large or problem.sparse:
         return None
     is_plain_batch = (recipe.batch_size or 0) >= _TINY and recipe.shuffle in ("rows", "none")
     if problem.small_width is not None:

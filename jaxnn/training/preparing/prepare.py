@@ -1,11 +1,14 @@
 """Settles a `Problem`, once, on the host."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from jaxnn import require
 from jaxnn.costs import CostLike, default_cost
 from jaxnn.data import Data, flattened, holds_exactly, names_in
 from jaxnn.models import Model, Params, has_own_equation, is_dense
+from jaxnn.sparse import dense, is_sparse
 from jaxnn.training.loop.clock import MAX_STEPS
 from jaxnn.training.networks.standardising import widened
 from jaxnn.training.preparing import arguments, format_1, sizing, watches
@@ -68,7 +71,9 @@ def _sized(
     """The problem as far as shapes settle it, and its rows as a table."""
     columns = (earlier.columns, earlier.target_columns) if earlier else names_in(given)
     shaped = arguments.as_rows(model, given, columns)
-    x = earlier.as_table(shaped.x, "x") if earlier else flattened(shaped.x)
+    if not (sparse := earlier.sparse if earlier else sizing.stays_sparse(model, cost, shaped.x)):
+        shaped = replace(shaped, x=dense(shaped.x)) if is_sparse(shaped.x) else shaped
+    x = earlier.in_its_form(earlier.as_table(shaped.x, "x")) if earlier else flattened(shaped.x)
     data = Data(x, shaped.y, shaped.h, shaped.weight)
     checksum = fingerprint(data)
     recipe = recipe_for(model, data, edition) if recipe is None else recipe
@@ -99,6 +104,7 @@ def _sized(
         edition=edition,
         row_shape=row_shape,
         integers=signature.integers,
+        sparse=sparse,
         n_asked=None if signature.n_outputs == n_outputs else signature.n_outputs,
         activations=activations,
         init=init,
@@ -144,7 +150,7 @@ def _settle_units(problem: Problem, train: Data, earlier: Problem | None) -> Non
         is_fine = is_fine or not holds_exactly("float32", train.x)  # They may be codes.
     dtype = problem.recipe.dtype or ("float64" if is_fine else "float32")
     dtype = earlier.dtype if earlier else dtype
-    folded = is_regression and dtype == "float64"
+    folded = is_regression and (dtype == "float64" or problem.sparse)
     folded |= is_raw and absorbs_scaling(model) and has_own_equation(model)
     require.settle(problem, scaling=scaling, init=init, dtype=dtype, folded=folded)
     if problem.integers:

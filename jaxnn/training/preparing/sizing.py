@@ -8,16 +8,27 @@ import numpy as np
 
 from jaxnn.costs import CostLike, as_cost, sees_parameters
 from jaxnn.data import Data, as_arrays, is_number_list
-from jaxnn.models import Model, Params, has_own_equation, is_dense
+from jaxnn.models import Linear, Model, Params, has_own_equation, is_dense
 from jaxnn.models.sizes import Measures, Signature, assumed, looks_up, param_shapes, traced
+from jaxnn.sparse import is_sparse
 from jaxnn.targets import count_outputs
 from jaxnn.training.preparing import arguments
+from jaxnn.training.scaling.limits import needs_raw_rows
+
+_FEW_VALUES = 1 << 20
 
 
 class Starts(NamedTuple):
     """The leaves of starting parameters, with a first axis that has one start for each seed."""
 
     leaves: list[np.ndarray]
+
+
+def stays_sparse(model: Model, cost: CostLike, x: Any) -> bool:
+    """A small or well-filled table is better dense, where its rank and its optimum are examined."""
+    if not is_sparse(x) or not isinstance(model, Linear) or needs_raw_rows(model, cost):
+        return False
+    return math.prod(x.shape) > max(_FEW_VALUES, 3 * x.nnz)
 
 
 def signature_for(model: Model, given: Any, rows: Data, is_scaled: bool) -> Signature:

@@ -11,7 +11,7 @@ import numpy as np
 import optax
 
 from jaxnn.costs import as_cost, has_l1, takes_whole_batches
-from jaxnn.data import Data
+from jaxnn.data import Data, picked
 from jaxnn.models import Params, is_built_in
 from jaxnn.models.sizes import initial, param_shapes, type_in
 from jaxnn.models.state import has_training_mode, parted
@@ -19,12 +19,13 @@ from jaxnn.ownership import is_stock
 from jaxnn.runtime.meaning import Keyed, meaning_of
 from jaxnn.runtime.precision import precision
 from jaxnn.shapes import Matrix
+from jaxnn.sparse import is_sparse
 from jaxnn.training.assembling.block import type_of
 from jaxnn.training.assembling.cost_probes import splits_into_rows
 from jaxnn.training.assembling.inputs import inputs_of
 from jaxnn.training.loop.clock import Clock
 from jaxnn.training.loop.member import Member
-from jaxnn.training.loop.objective import Objective, batch_of
+from jaxnn.training.loop.objective import Objective
 from jaxnn.training.loop.order import stride_of
 from jaxnn.training.loop.spec import Inputs, Spec
 from jaxnn.training.preparing.padding import rounded_up, stored_rows
@@ -112,7 +113,7 @@ def _meanings(problem: Problem, inputs: Inputs, params: Params) -> tuple[str, st
         """Each use that the loop makes of the model and the cost, at the shapes it has there."""
         objective, key = Objective(spec, inputs), jax.random.key(0)
         training = replace(objective, key=key if spec.training_mode else None)
-        batch = batch_of(inputs.train, jnp.zeros(spec.batch_size, jnp.int32))
+        batch = picked(inputs.train, jnp.zeros(spec.batch_size, jnp.int32))
         trained, with_state = parted(model, params)
 
         def on_batch(own: Params) -> object:
@@ -150,4 +151,6 @@ def _shape_alone(
     store: Callable[..., Matrix], x: Matrix, shape: tuple[int, ...], dtype: np.dtype, *how: object
 ) -> Matrix:
     """What `store` would make of `x`, as a shape without the memory."""
+    if is_sparse(x):
+        return store(x, shape, dtype, *how)
     return np.broadcast_to(np.zeros((), dtype), shape)

@@ -1,12 +1,13 @@
 """Makes a regression's status and cost hold for the user's parameters, on the user's rows."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from jaxnn.costs import Huber, Poisson, Quantile, as_cost, has_l1
+from jaxnn.costs import CrossEntropy, Huber, Poisson, Quantile, as_cost, has_l1
 from jaxnn.data import Data
 from jaxnn.models import Layer, gives_classes, has_log_link
 from jaxnn.runtime.precision import precision
@@ -20,14 +21,17 @@ from jaxnn.training.regression.corners import lasso_optimum, piecewise_optimum
 from jaxnn.training.regression.defaults import MOST_KINKED, promises_optimum, steps_before_host
 from jaxnn.training.regression.newton import DENSE_LIMIT, ample_steps
 from jaxnn.training.regression.refinement import polished, refined, unsettled
-from jaxnn.training.regression.separation import is_split, separating_direction
+from jaxnn.training.regression.separation import is_split, one_sided_columns, separating_direction
 from jaxnn.training.regression.surface import Surface, even_whitening, row_sizes
-from jaxnn.training.scaling.column_stats import EPSILON, column_spreads, shares, usual_values
+from jaxnn.training.scaling.column_stats import EPSILON, far_columns, shares, usual_values
 from jaxnn.training.scaling.scaling import Scaling
+from jaxnn.training.scaling.sparse import has_far_values
 
 MOST_EXAMINED = 8192
 """The most parameters for which a Hessian is formed to examine a result."""
-_FAR = 1e3  # A column's spread is this many times its usual distance from the median.
+_CHEAP = 1e9  # Rows times squared parameters, for a Hessian.
+LEAST_LIKENESS = 0.1
+"""In a family, each member's variance in any direction is at least this share of its head's."""
 
 
 class Verdict(NamedTuple):
@@ -36,15 +40,24 @@ class Verdict(NamedTuple):
     direction: np.ndarray | None = None  # Along which a separable fit's weights would grow.
 
 
-def concluded(problem: Problem, outcome: Outcome) -> Outcome:
-    """`outcome`, with each member `examined`. Its parameters, in the user's units, are updated."""
+def concluded(problems: Sequence[Problem], outcome: Outcome) -> Outcome:
+    """`outcome`, with each member `examined`. Its parameters, in the user's units, are updated.
+
+    There is a problem for each member, and all are of one family.
+    """
     params, ends = outcome.params, (outcome.status, outcome.cost, outcome.validation_cost)
     status, cost, held_out = (each.copy() for each in ends)
-    blurred, verdicts = _blurs(problem, params, cost), {}
-    for at in np.flatnonzero(status != Status.diverged.code):
+    blurred, verdicts = _blurs(problems[0], params, cost), {}
+    is_in_doubt = status != Status.diverged.code
+    if head := problems[-1].family:
+        is_in_doubt &= blurred | (status != Status.converged.code) | ~_are_curved(head, params)
+    for at in np.flatnonzero(is_in_doubt).tolist():
+        problem = problems[at]
         layer = Layer(params.weight[at], params.bias[at])
         # On a full batch every seed ends alike.
-        if (key := (layer.weight.tobytes(), layer.bias.tobytes(), status[at])) not in verdicts:
+        if (
+            key := (id(problem), layer.weight.tobytes(), layer.bias.tobytes(), status[at])
+        ) not in verdicts:
             verdict = examined(problem, layer, BY_CODE[status[at]], outcome.steps[at])
             is_stale = problem.folded and (verdict.layer is not layer or blurred[at])
             verdicts[key] = verdict, _costs_of(problem, verdict.layer) if is_stale else None
@@ -53,6 +66,22 @@ def concluded(problem: Problem, outcome: Outcome) -> Outcome:
         if costs:
             cost[at], held_out[at] = costs
     return outcome._replace(params=params, status=status, cost=cost, validation_cost=held_out)
+
+
+def _are_curved(head: Problem, layers: Layer) -> np.ndarray:
+    """For a family, whose rows have full rank and no far values: whether no row is nearly flat."""
+    tolerance, cost = _gradient_bound(head, Status.converged), head.cost
+    if tolerance is None or type(cost) in (Huber, Quantile) or head.n_params > DENSE_LIMIT:
+        return np.zeros(len(layers.bias), bool)
+    if type(cost) not in (CrossEntropy, Poisson):
+        return np.ones(len(layers.bias), bool)
+    with np.errstate(all="ignore"):  # Those of a diverged member are infinite.
+        logits = np.tensordot(layers.weight, head.rows.data.x, (2, 1)) + layers.bias[..., None]
+        logits -= head.scaling.y_shift[:, None]  # type: ignore[union-attr]
+        # A chance is least where its logit is furthest below another, or with one output from 0.
+        reach = np.abs(logits).max(axis=(1, 2)) * min(head.n_outputs, 2)
+        curvature = np.exp(-reach) / (4 * head.n_outputs)
+    return curvature * LEAST_LIKENESS > 10 * tolerance
 
 
 def examined(problem: Problem, layer: Layer, status: Status, steps: int) -> Verdict:
@@ -66,6 +95,8 @@ def examined(problem: Problem, layer: Layer, status: Status, steps: int) -> Verd
         if type(cost) in (Huber, Quantile):
             is_ours = promised and steps_before_host(problem)
             return _of_pieces(problem, layer) if is_ours else Verdict(status, layer)
+        if problem.sparse:
+            return _of_sparse(problem, layer, status, promised)
         if likelihood is not None and has_l1(cost):
             return _of_lasso(problem, layer, status, promised)
         if likelihood in (likelihoods.bernoulli, likelihoods.categorical):
@@ -105,7 +136,7 @@ def _of_lasso(problem: Problem, layer: Layer, status: Status, promised: bool) ->
         return endless
     # With many parameters the default tolerance is looser, so a few in use are worth polishing.
     work = len(surface.share) * (np.count_nonzero(layer.weight.any(axis=0)) * len(layer.bias)) ** 2
-    is_rough = problem.n_params > DENSE_LIMIT and work < 1e9
+    is_rough = problem.n_params > DENSE_LIMIT and work < _CHEAP
     if not promised or not (status == Status.max_steps or is_rough or len(_far_columns(problem))):
         return Verdict(status, layer)
     surface = replace(surface, centre=usual_values(surface.x)[0] * surface.intercept)
@@ -115,6 +146,27 @@ def _of_lasso(problem: Problem, layer: Layer, status: Status, promised: bool) ->
     if is_lowest:
         return Verdict(Status.converged, layer)
     return Verdict(Status.stalled if len(_far_columns(problem)) else status, layer)
+
+
+def _of_sparse(problem: Problem, layer: Layer, status: Status, promised: bool) -> Verdict:
+    """What can be told without a Hessian, or with that of a few columns."""
+    if (likelihood := likelihoods.likelihood_of(problem)) is None:
+        return Verdict(status, layer)
+    surface = _surface(problem, problem.rows.train)
+    if gives_classes(problem.model) and (_lacks_class(surface) or is_split(surface, layer)):
+        return Verdict(Status.separable, layer, layer.weight)
+    if gives_classes(problem.model) or type(problem.cost) is Poisson:
+        direction = one_sided_columns(surface, counts=not gives_classes(problem.model))
+        if direction.any():
+            return Verdict(Status.separable, layer, direction)
+    work = len(surface.share) * (np.count_nonzero(layer.weight.any(axis=0)) * len(layer.bias)) ** 2
+    if promised and surface.l1.all() and work < _CHEAP:
+        found, is_lowest = lasso_optimum(surface, layer, MOST_KINKED)
+        if is_lowest:
+            return Verdict(Status.converged, found)
+    if promised and likelihood is not likelihoods.gaussian and has_far_values(surface.x):
+        return Verdict(Status.stalled, layer)
+    return Verdict(status, layer)
 
 
 def _of_zeros(problem: Problem, layer: Layer) -> Verdict | None:
@@ -163,10 +215,15 @@ def _blurs(problem: Problem, layer: Layer, cost: np.ndarray) -> np.ndarray:
         return EPSILON * (sizes + np.abs(layer.bias)).max(axis=-1) > 1e-11 * np.sqrt(np.abs(cost))
 
 
+def held_out_cost(problem: Problem, layer: Layer, rows: Data) -> float:
+    """Without the penalty."""
+    return _cost(problem, layer, rows, penalised=False)
+
+
 def _costs_of(problem: Problem, layer: Layer) -> tuple[float, float]:
     """The training and validation costs of `layer`, as the user would work them out."""
     held = problem.rows.held
-    held_out = np.nan if held is None else _cost(problem, layer, held, penalised=False)
+    held_out = np.nan if held is None else held_out_cost(problem, layer, held)
     return _cost(problem, layer, problem.rows.train), held_out
 
 
@@ -271,8 +328,7 @@ def _is_held_by_penalty(scaling: Scaling, ridge: PerColumn, tolerance: float) ->
 
 def _far_columns(problem: Problem) -> np.ndarray:
     train = problem.rows.train
-    median, usual = usual_values(train.x)
-    return np.flatnonzero(column_spreads(train.x, median, shares(train)[0]) > _FAR * usual)
+    return far_columns(train.x, shares(train)[0])
 
 
 def _loses_directions(problem: Problem, rows: Data) -> bool:

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from jaxnn.costs import Huber, Quantile
-from jaxnn.data import dense
 from jaxnn.models import Layer
 from jaxnn.shapes import Matrix, PerColumn, PerRow
+from jaxnn.sparse import dense
 from jaxnn.training.regression.hessian import hessian_of, with_intercept
 from jaxnn.training.regression.interior import Corners, lowest
 from jaxnn.training.regression.likelihood import gaussian

@@ -21,6 +21,7 @@ from jaxnn.costs import (
 from jaxnn.data import Data
 from jaxnn.models import Layer, Model, Params, has_log_link, has_own_equation, output_kind
 from jaxnn.shapes import PerColumn
+from jaxnn.sparse import is_sparse
 from jaxnn.targets import count_outputs
 from jaxnn.training.problem import Problem
 from jaxnn.training.recipe.optimizer import Optimizer, OptimizerLike
@@ -34,8 +35,10 @@ from jaxnn.training.regression.whitening import SMALL_TABLE, whitening
 from jaxnn.training.scaling.column_stats import real_spreads, reciprocal, shares
 from jaxnn.training.scaling.limits import centres, needs_raw_rows
 from jaxnn.training.scaling.scaling import Scaling
+from jaxnn.training.scaling.sparse import sparse_moments
 
 _MOST_WHITENED = 1024  # Beyond this rank, whitening costs a logistic fit more than it saves.
+_MOST_MADE_DENSE = 50_000_000
 SPARE_COLUMNS = 16
 MOST_KINKED = 2048
 """The most coefficients that the host solves for at once, under a cost with corners."""
@@ -64,11 +67,16 @@ def whitened_scaling(
 ) -> Scaling:
     x, (share, total), n_outputs = train.x, shares(train), len(y_shift)
     # Each output is solved apart, so one common scale keeps the cost meaningful.
-    y_scale, x_shift = np.full(n_outputs, y_spread.max() or 1.0), centres(model, x, share)
+    y_scale = np.full(n_outputs, y_spread.max() or 1.0)
     own = as_cost(cost)
     ridge = np.asarray(own.l2) / total / _starting_curvature(model, n_outputs)
     if has_log_link(model) and isinstance(own, Poisson):
         ridge /= np.exp(y_shift.mean())  # Its curvature is the mean.
+    if is_sparse(x):
+        x_shift, spread = sparse_moments(x, share, model.intercept)  # type: ignore[attr-defined]
+        varying = np.flatnonzero(spread) if spread.any() else np.zeros(1, int)
+        return Scaling(x_shift, _factors(spread, ridge), y_shift, y_scale, columns=varying)
+    x_shift = centres(model, x, share)
     takes_one_step = isinstance(cost, SquaredError) and output_kind(model, n_outputs) == "linear"
     # Whitening would mix the coefficients, and so their kinks.
     if (takes_one_step or min(x.shape) <= _MOST_WHITENED) and not has_l1(own):
@@ -77,8 +85,13 @@ def whitened_scaling(
         )
     else:
         spread, deferred = real_spreads(x, x_shift, share), has_l1(own)
-        x_map = np.where(spread > 0, reciprocal(np.hypot(spread, np.sqrt(ridge))), 0)
+        x_map = _factors(spread, ridge)
     return Scaling(x_shift, x_map, y_shift, y_scale, deferred, x_spread=spread)
+
+
+def _factors(spread: PerColumn, ridge: PerColumn) -> PerColumn:
+    """Those that give each coefficient the same curvature."""
+    return np.where(spread > 0, reciprocal(np.hypot(spread, np.sqrt(ridge))), 0)
 
 
 def uses_newton(problem: Problem) -> bool:
@@ -91,7 +104,8 @@ def small_width(problem: Problem, earlier: Problem | None, pads: bool) -> int | 
     is_convex = (
         problem.has_stock_cost and type(problem.cost) in kinds and not has_l1(as_cost(problem.cost))
     )
-    is_whitened = problem.scaling is not None and problem.folded and problem.edition > 1
+    is_whitened = problem.scaling is not None and not problem.sparse and problem.edition > 1
+    is_whitened &= problem.folded
     if not (uses_newton(problem) and is_convex and is_whitened and problem.is_stepwise):
         return None
     if earlier and earlier.scaling:  # Its state is of that width.
@@ -107,7 +121,7 @@ def optimizer_of(problem: Problem) -> OptimizerLike:
     optimizer: Any = problem.recipe.optimizer
     if problem.small_width is not None:
         return _in_place_of(optimizer, bfgs)
-    if uses_newton(problem) and has_l1(as_cost(problem.cost)):
+    if uses_newton(problem) and (problem.sparse or has_l1(as_cost(problem.cost))):
         return _in_place_of(optimizer, orthant_lbfgs)
     return optimizer
 
@@ -120,7 +134,7 @@ def _in_place_of(optimizer: Optimizer, factory: Callable[..., Any]) -> Optimizer
 def promises_optimum(problem: Problem) -> bool:
     """Whether `converged` says more than that a rule was met."""
     recipe, is_full_batch = problem.recipe, problem.steps_per_epoch == 1
-    keeps_optimum = problem.folded and not recipe.keeps_best
+    keeps_optimum = problem.dtype == "float64" and not recipe.keeps_best
     return uses_newton(problem) and recipe.seeks_convergence and is_full_batch and keeps_optimum
 
 
@@ -130,9 +144,12 @@ def steps_before_host(problem: Problem) -> int | None:
         return None
     cost, n_outputs = as_cost(problem.cost), problem.n_outputs
     if type(cost) in (Huber, Quantile):
-        if problem.n_inputs > MOST_KINKED or has_own_equation(problem.model):
+        is_large = problem.sparse and problem.n_inputs * problem.rows.n_train > _MOST_MADE_DENSE
+        if problem.n_inputs > MOST_KINKED or is_large or has_own_equation(problem.model):
             return None
         return 20  # No quasi-Newton method crosses the corners of such a cost quickly.
+    if problem.sparse:
+        return None
     if has_l1(cost):
         most_chosen = min(problem.n_inputs, problem.rows.n_train) * n_outputs
         return 200 if most_chosen <= MOST_KINKED and likelihood_of(problem) else None

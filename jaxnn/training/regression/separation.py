@@ -4,6 +4,8 @@ It has none if some direction lowers no row's margin and raises one's: the cost 
 along it, though its gradient vanishes. Finding such a direction is a linear programme.
 """
 
+from typing import Any
+
 import numpy as np
 
 from jaxnn.models import Layer
@@ -23,6 +25,21 @@ def is_split(surface: Surface, layer: Layer) -> bool:
     return bool(
         ((logits == logits.max(axis=0)) == (targets > 0)).all() and targets.max(0).min() == 1
     )
+
+
+def one_sided_columns(surface: Surface, counts: bool) -> np.ndarray:
+    """The commonest such direction in sparse rows: a column of one sign that one class lacks.
+
+    For `counts`, it is one that only rows of zero have.
+    """
+    is_free = (surface.ridge == 0) & (surface.l1 == 0)
+    if not is_free.any():
+        return np.zeros(0)
+    x: Any = surface.x
+    signs = np.sign(x.max(axis=0).toarray()) + np.sign(x.min(axis=0).toarray())
+    targets = surface.targets if counts else _per_class(surface.targets, surface.targets)[1]
+    is_lacking = (targets > 0).astype(float) @ abs(x) == 0
+    return np.where(is_lacking.any(axis=0) & is_free, signs, 0)[None]
 
 
 def separating_direction(surface: Surface, layer: Layer, in_doubt: np.ndarray) -> np.ndarray | None:

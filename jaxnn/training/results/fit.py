@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from jaxnn import require
 from jaxnn.costs import CostLike
-from jaxnn.models import Model, Params, is_built_in
+from jaxnn.models import Model, Params
 from jaxnn.runtime.precision import precision
 from jaxnn.training.loop.state import Outcome
 from jaxnn.training.problem import Problem
@@ -109,16 +109,11 @@ class Fit:
     ) -> np.ndarray:
         problem = self.problem
         require.choice("dtype", dtype, (None, problem.dtype, "float64"))
-        if self._predicts_on_host:
+        if problem.predicts_on_host:
             return prediction.predict_regression(problem, self._layer, x, h, method)
         problem = problem if dtype is None else replace(problem, dtype=dtype)
         inputs = prediction.as_inputs(problem, x, h)
         return prediction.predict(problem, self._on_device, *inputs, method=method)
-
-    @cached_property
-    def _predicts_on_host(self) -> bool:
-        problem = self.problem
-        return problem.is_regression and is_built_in(problem.model) and problem.dtype == "float64"
 
     @cached_property
     def _on_device(self) -> Params:

@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxnn import require
-from jaxnn.models import Params
+from jaxnn.data import count_rows
+from jaxnn.models import Layer, Params
+from jaxnn.sparse import is_sparse
 from jaxnn.training.loop.state import Outcome
 from jaxnn.training.problem import Problem
 from jaxnn.training.recipe.status import BY_CODE, Status
@@ -288,13 +290,16 @@ class Population:
         self, x: ArrayLike, h: ArrayLike | None
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for at, problem, params in self._alike():
-            inputs = prediction.as_inputs(problem, x, h)
-            yield (
-                at,
-                prediction.like_targets(
-                    problem, prediction.predict(problem, params, *inputs, len(at))
-                ),
-            )
+            if is_sparse(x) and problem.predicts_on_host:
+                layers = (Layer(*own) for own in zip(*params, strict=True))
+                outputs = np.stack(
+                    [prediction.predict_regression(problem, own, x, h) for own in layers]
+                )
+            else:
+                outputs = prediction.predict(
+                    problem, params, *prediction.as_inputs(problem, x, h), len(at)
+                )
+            yield at, prediction.like_targets(problem, outputs)
 
     def _placed(self, places: Sequence[np.ndarray], parts: Sequence[np.ndarray]) -> np.ndarray:
         if len(shapes := {part.shape[1:] for part in parts}) > 1:
@@ -332,7 +337,7 @@ class Ensemble:
 
     def _mean(self, of: Callable[[np.ndarray], np.ndarray], x: Any, h: ArrayLike | None) -> Any:
         # A few members at a time, so that memory does not grow with members times rows.
-        size = max((1 << 22) // max(len(x), 1), 1)
+        size = max((1 << 22) // max(count_rows(x), 1), 1)
         parts = (self.members[start : start + size] for start in range(0, len(self.members), size))
         total = sum(of(part.predict(x, h)).sum(axis=0, dtype=float) for part in parts)
         return total / len(self.members)

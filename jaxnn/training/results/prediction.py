@@ -18,6 +18,7 @@ from jaxnn.runtime.memory import aligned_empty, for_each_chunk
 from jaxnn.runtime.precision import precision
 from jaxnn.runtime.programs import Program, program
 from jaxnn.shapes import Array, Batch
+from jaxnn.sparse import dense
 from jaxnn.training.problem import Problem
 
 _MOST_ROWS, _MOST_ACTIVATIONS = 16_384, 1 << 25  # Per piece.
@@ -33,7 +34,7 @@ def as_inputs(
 
 
 def predict_regression(
-    problem: Problem, layer: Layer, x: ArrayLike, h: ArrayLike | None, method: str
+    problem: Problem, layer: Layer, x: ArrayLike, h: ArrayLike | None, method: str = "apply"
 ) -> np.ndarray:
     """One BLAS product on the user's own array, which is quicker than handing it to XLA."""
     x, _ = as_inputs(problem, x, h)
@@ -57,6 +58,7 @@ def predict(
     Unless the problem is `folded`, `params` are in the descent's coordinates: in float32, folding
     a large shift into the bias would lose the signal.
     """
+    x = dense(x)
     scaling, dtype = (None, "float64") if problem.folded else (problem.scaling, problem.dtype)
     # Powers of 4, so that any number of row counts costs at most eight compilations.
     size = 4 ** ((max(len(x) - 1, 0).bit_length() + 1) // 2)

@@ -122,6 +122,12 @@ def usual_values(table: Matrix) -> tuple[np.ndarray, np.ndarray]:
     return median, distances[middle, np.arange(table.shape[1])]
 
 
+def far_columns(table: Matrix, share: PerRow) -> np.ndarray:
+    """Those whose spread is a thousand times their usual distance from the median."""
+    median, usual = usual_values(table)
+    return np.flatnonzero(column_spreads(table, median, share) > 1e3 * usual)
+
+
 def reciprocal(values: np.ndarray) -> np.ndarray:
     """1 / values, and 0 for a zero, which makes the descent ignore a constant column."""
     return 1 / np.where(values == 0, np.inf, values)

@@ -28,6 +28,7 @@ class Scaling:
         bounds: `(2, inputs)`, in the user's units. The descent reads an outlier as the nearer of
             its column's bounds. None if there are no outliers.
         x_spread: `(inputs,)`, the root mean square of `x - x_shift`, for a regression.
+        columns: For sparse rows, the inputs that the descent sees: those that vary.
         scales_inputs: False for integers that the model takes as they are, such as indices.
         log_link: `y_shift` is added to the logits, and the targets stay as they are.
     """
@@ -39,8 +40,14 @@ class Scaling:
     deferred: bool = field(default=False, metadata={"static": True})
     bounds: np.ndarray | None = None
     x_spread: np.ndarray | None = None
+    columns: np.ndarray | None = None
     scales_inputs: bool = field(default=True, metadata={"static": True})
     log_link: bool = field(default=False, metadata={"static": True})
+
+    @property
+    def n_scaled(self) -> int:
+        """The inputs that the descent sees."""
+        return self.x_map.shape[-1] if self.columns is None else len(self.columns)
 
     @cached_property
     def scales_targets(self) -> bool:
@@ -58,7 +65,7 @@ class Scaling:
         if self.x_map.ndim == 2:
             return centred @ self.x_map
         centred *= self.x_map
-        return centred
+        return centred if self.columns is None else centred[:, self.columns]
 
     def outputs(self, scaled: Any, method: str = "apply") -> Any:
         """What a model's `method` gave, in the user's units. A NumPy array changes in place."""
@@ -85,6 +92,10 @@ class Scaling:
                 layer.weight * self.y_scale[:, None], layer.bias * self.y_scale + self.y_shift
             )
 
+        if self.columns is not None:
+            params = params._replace(
+                weight=_spread_out(params.weight, self.columns, len(self.x_map))
+            )
         return model.map_ends(map_weights(model, params, self.x_map, None), first, last)
 
     def from_user(self, model: Any, params: Params) -> Params:
@@ -94,6 +105,7 @@ class Scaling:
             weight, h_weight = np.split(layer.weight, [len(self.x_shift)], axis=-1)
             if self.x_map.ndim == 1:
                 scaled = weight / np.where(self.x_map == 0, np.inf, self.x_map)
+                scaled = scaled if self.columns is None else scaled[..., self.columns]
             else:
                 size = np.abs(self.x_map).max(axis=1, initial=np.finfo(float).tiny)[:, None]
                 used = np.any(self.x_map, axis=1, keepdims=True)
@@ -109,6 +121,15 @@ class Scaling:
             )
 
         return model.map_ends(params, first, last)
+
+
+def _spread_out(weight: Any, columns: Array, n_inputs: int) -> Any:
+    """With zeros for the other inputs."""
+    whole = weight.__array_namespace__().zeros((*weight.shape[:-1], n_inputs), weight.dtype)
+    if not isinstance(whole, np.ndarray):
+        return whole.at[..., columns].set(weight)
+    whole[..., columns] = weight
+    return whole
 
 
 def absorbs_scaling(model: Model) -> bool:

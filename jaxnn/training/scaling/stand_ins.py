@@ -12,6 +12,7 @@ from jaxnn.data import as_columns
 from jaxnn.models import Model, Params, has_own_equation, is_modulated
 from jaxnn.models.layers import input_rows
 from jaxnn.shapes import Array, Batch
+from jaxnn.sparse import SparseRows
 from jaxnn.training.scaling.scaling import Scaling, absorbs_scaling
 
 
@@ -44,6 +45,10 @@ def in_pieces(model: Model, size: int) -> Any:
     return model if is_modulated(model) else _InPieces(model, size)
 
 
+def _traceable(x: Any) -> Any:
+    return x if isinstance(x, SparseRows) else jnp.asarray(x)
+
+
 class _StandIn:
     """Passes for a model in every way but how it works out `apply` and `logits`."""
 
@@ -59,7 +64,7 @@ class _StandIn:
         if name not in ("apply", "logits"):
             return member
         return lambda params, x, *h, **named: self._outputs(
-            lambda own, rows: member(own, rows, *h, **named), params, jnp.asarray(x), name
+            lambda own, rows: member(own, rows, *h, **named), params, _traceable(x), name
         )
 
     def _outputs(self, method: Callable[..., Batch], params: Params, x: Batch, name: str) -> Batch:
@@ -103,6 +108,6 @@ class _InPieces(_StandIn):
         def on_row(row: jax.Array) -> Any:
             return jax.tree.map(lambda outputs: outputs[0], method(params, row[None]))
 
-        if len(x) <= self._size:
+        if len(x) <= self._size or isinstance(x, SparseRows):
             return method(params, x)
         return jax.lax.map(on_row, x, batch_size=self._size)
