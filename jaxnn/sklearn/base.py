@@ -18,11 +18,9 @@ from jaxnn import io, metrics
 from jaxnn.data import Data, as_per_row
 from jaxnn.runtime.atomic import PathLike
 from jaxnn.shapes import Matrix, PerRow
+from jaxnn.sparse import as_csr, dense, is_sparse
 from jaxnn.training.results.fit import Fit
 from jaxnn.training.results.population import Population
-
-MAX_DENSE_VALUES = 500_000_000
-"""Sparse input is made dense, up to this size."""
 
 Values: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -49,6 +47,7 @@ class Estimator(BaseEstimator):
     """After fitting, `fits_` holds the `jaxnn.Fit` or fits behind the estimator."""
 
     fits_: list[Fit]
+    _takes_sparse: ClassVar[bool] = False  # Else it is made dense.
     _saved_attributes: ClassVar[tuple[str, ...]] = ("feature_names_in_", "classes_", "_multilabel")
 
     def __sklearn_tags__(self) -> Tags:
@@ -96,20 +95,14 @@ class Estimator(BaseEstimator):
         raise NotImplementedError
 
     def _inputs(self, X: Any, reset: bool = False) -> Matrix:
-        """`X` as a dense array. `jaxnn` itself then checks that it is finite."""
+        """`X` as an array. `jaxnn` itself then checks that it is finite."""
         is_plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f" and X.size
         goes_by_position = not reset and "feature_names_in_" not in vars(self)
         if is_plain and goes_by_position and X.shape[1] == self.n_features_in_:
             return X  # `validate_data` would find nothing, and takes longer than one prediction.
         _refuse_masked(X=X)
         X = validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
-        if not sparse.issparse(X):
-            return X
-        if X.shape[0] * X.shape[1] > MAX_DENSE_VALUES:
-            raise ValueError(
-                f"X is sparse with shape {X.shape}; the limit is {MAX_DENSE_VALUES:,} values"
-            )
-        return X.toarray()
+        return as_csr(X) if self._takes_sparse and is_sparse(X) else dense(X, "X")
 
     def _outputs(self, X: Values, method: str = "predict") -> np.ndarray:
         if not self.__sklearn_is_fitted__():

@@ -1,48 +1,70 @@
-"""Linear and logistic regression as estimators."""
+"""Linear regressions as estimators, with any penalty or link."""
 
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import d2_tweedie_score
+from sklearn.utils import Tags
 
 from jaxnn import models, require
-from jaxnn.costs import CrossEntropy, SquaredError
-from jaxnn.data import Data
-from jaxnn.shapes import Matrix, PerColumn, PerRow
-from jaxnn.sklearn.base import Classifier, Regressor, Values, all_or_nothing, read_only
+from jaxnn.costs import Cost, Poisson, SquaredError
+from jaxnn.data import Data, as_columns
+from jaxnn.shapes import Matrix, PerColumn
+from jaxnn.sklearn.base import Regressor, Values, all_or_nothing, read_only
 from jaxnn.training.fit import announce, solve
 from jaxnn.training.preparing.defaults import default_recipe
 from jaxnn.training.preparing.prepare import prepare
-from jaxnn.training.recipe.recipe import Recipe
 from jaxnn.training.recipe.stopping import GradientNorm
+from jaxnn.training.results.fit import Fit
 
 
-@dataclass(eq=False, repr=False)
-class LinearRegression(Regressor):
-    """Least squares, or ridge regression with `alpha` as in scikit-learn's `Ridge`.
+def mixed(strength: float, l1_ratio: float) -> dict[str, float]:
+    """An elastic net's `l1` and `l2`."""
+    if require.number("l1_ratio", l1_ratio) > 1:
+        raise ValueError(f"l1_ratio must lie from 0 to 1, got {l1_ratio!r}")
+    return {"l1": strength * l1_ratio, "l2": strength * (1 - l1_ratio)}
 
-    `copy_X` and `n_jobs` are accepted for scripts that pass them, and are not used.
+
+def fitted(
+    model: models.Model, data: Data, cost: Cost, tol: float | None, max_iter: int | None
+) -> Fit:
+    """At the optimum, unless `tol` or `max_iter` says otherwise."""
+    recipe = None
+    if tol is not None or max_iter is not None:
+        recipe = default_recipe(model, data)
+        stop = recipe.stop if tol is None else GradientNorm(require.number("tol", tol))
+        steps = recipe.steps if max_iter is None else require.count("max_iter", max_iter)
+        recipe = replace(recipe, stop=stop, steps=steps)
+    return announce(solve(prepare(model, data, cost, recipe)), ConvergenceWarning, stacklevel=5)
+
+
+class _Linear(Regressor):
+    """What the regressions share.
 
     Attributes:
         coef_: `(inputs,)` if y was flat, and otherwise `(outputs, inputs)`.
         intercept_: A number, or `(outputs,)`.
     """
 
-    alpha: float = 0.0
-    _: KW_ONLY
-    fit_intercept: bool = True
-    copy_X: bool = True
-    n_jobs: int | None = None
+    _takes_sparse = True
+    _link: ClassVar[str] = "identity"
+    fit_intercept: bool
 
     @all_or_nothing
     def fit(self, X: Values, y: Values, sample_weight: ArrayLike | None = None) -> Self:
-        cost = SquaredError(require.number("alpha", self.alpha))
         data = self._rows(X, y, sample_weight, reset=True)
-        fit = solve(prepare(models.LinearRegression(self.fit_intercept), data, cost))
-        self.fits_ = [announce(fit, ConvergenceWarning)]
+        total = len(data.x) if data.weight is None else data.weight.sum()
+        cost = self._cost(require.number("alpha", self.alpha), total)  # type: ignore[attr-defined]
+        model = models.LinearRegression(self.fit_intercept, link=self._link)
+        limits = (getattr(self, name, None) for name in ("tol", "max_iter"))
+        self.fits_ = [fitted(model, data, cost, *limits)]
         return self
+
+    def _cost(self, alpha: float, total_weight: float) -> Cost:
+        return SquaredError(alpha)
 
     @property
     def coef_(self) -> PerColumn | Matrix:
@@ -58,84 +80,91 @@ class LinearRegression(Regressor):
         return per_output[0] if self.fits_[0].problem.flat else per_output
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class LogisticRegression(Classifier):
-    """Binary, multinomial or multi-label logistic regression with an L2 penalty.
+@dataclass(eq=False, repr=False)
+class LinearRegression(_Linear):
+    """Least squares, or with `alpha` ridge regression. `copy_X` and `n_jobs` are not used."""
 
-    Args:
-        C: The inverse of the penalty; `np.inf` for none.
-        alpha: The penalty itself, `1 / C`. If given, it is used in place of `C`.
-        tol: The gradient norm to stop at, in whitened coordinates. By default, the optimum.
-        max_iter: The most steps. By default, as many as it takes.
-        penalty: "l2", or None for none.
-        l1_ratio: Must be 0.
-        solver, random_state, n_jobs, verbose, warm_start: Accepted for scripts that pass them,
-            and not used. The intercept is never penalised, as it is by "liblinear".
-
-    Attributes:
-        coef_: `(1, inputs)` for two classes, and otherwise `(classes, inputs)`.
-        intercept_: `(1,)` or `(classes,)`.
-    """
-
-    C: float = 1.0
-    alpha: float | None = None
+    alpha: float = 0.0
+    _: KW_ONLY
     fit_intercept: bool = True
-    class_weight: Any = None
-    tol: float | None = None
-    max_iter: int | None = None
-    penalty: str | None = "l2"
-    l1_ratio: float = 0.0
-    solver: str = "auto"
-    verbose: int = 0
-    warm_start: bool = False
-    random_state: int | np.random.RandomState | None = None
+    copy_X: bool = True
     n_jobs: int | None = None
 
-    @all_or_nothing
-    def fit(self, X: Values, y: Values, sample_weight: ArrayLike | None = None) -> Self:
-        require.choice("penalty", self.penalty, ("l2", None))
-        require.choice("l1_ratio", self.l1_ratio, (0, None))
-        if self.penalty is None:
-            cost = CrossEntropy()
-        elif self.alpha is not None:
-            cost = CrossEntropy(require.number("alpha", self.alpha))
-        elif np.inf == self.C:
-            cost = CrossEntropy(0)
-        else:
-            cost = CrossEntropy(1 / require.number("C", self.C, positive=True))
-        data = self._rows(X, y, sample_weight, reset=True)
-        model, fits = models.LogisticRegression(self.fit_intercept), []
-        columns = data.y.T if self._multilabel else [data.y]
-        for targets in columns:
-            own = replace(data, y=targets)
-            fit = solve(prepare(model, own, cost, self._recipe(model, own)))
-            fits.append(announce(fit, ConvergenceWarning))
-        self.fits_ = fits
-        return self
 
-    def decision_function(self, X: Values) -> PerRow | Matrix:
-        """Logits: `(rows,)` for two classes, and otherwise `(rows, classes)`."""
-        return self._outputs(X, "logits")
+@dataclass(eq=False, repr=False)
+class _Penalised(_Linear):
+    """By default it runs to the optimum. `tol` is a gradient's norm, in scaled coordinates."""
+
+    alpha: float = 1.0
+    _: KW_ONLY
+    fit_intercept: bool = True
+    tol: float | None = None
+    max_iter: int | None = None
 
     @property
-    def coef_(self) -> Matrix:
-        return read_only(np.concatenate([fit.params.weight for fit in self.fits_]))
+    def n_iter_(self) -> int:
+        return max(self.fits_[0].steps, 1)  # As in scikit-learn, a start at the optimum counts.
 
-    @property
-    def intercept_(self) -> np.ndarray:
-        return read_only(np.concatenate([fit.params.bias for fit in self.fits_]))
 
-    @property
-    def n_iter_(self) -> np.ndarray:
-        return np.array([fit.steps for fit in self.fits_])
+@dataclass(eq=False, repr=False, kw_only=True)
+class Ridge(_Penalised):
+    """Minimises Σe² + alpha Σw². `copy_X`, `solver` and `random_state` are not used."""
 
-    def _recipe(self, model: models.Model, data: Data) -> Recipe | None:
-        if self.tol is None and self.max_iter is None:
-            return None
-        recipe = default_recipe(model, data)
-        stop = recipe.stop if self.tol is None else GradientNorm(require.number("tol", self.tol))
-        steps = recipe.steps if self.max_iter is None else require.count("max_iter", self.max_iter)
-        return replace(recipe, stop=stop, steps=steps)
+    copy_X: bool = True
+    solver: str = "auto"
+    random_state: int | np.random.RandomState | None = None
 
-    def _combine(self, outputs: list[PerRow]) -> Matrix:
-        return np.stack(outputs, axis=1)  # Each label has its own fit.
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Lasso(_Penalised):
+    """Minimises Σe² / 2m + alpha Σ|w|, with exact zeros. It does not use its other settings."""
+
+    copy_X: bool = True
+    precompute: Any = False
+    selection: str = "cyclic"
+    warm_start: bool = False
+    random_state: int | np.random.RandomState | None = None
+
+    def _cost(self, alpha: float, total_weight: float) -> Cost:
+        return SquaredError(l1=alpha * total_weight)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ElasticNet(Lasso):
+    """Minimises Σe² / 2m + alpha (l1_ratio Σ|w| + (1 - l1_ratio) Σw² / 2), with exact zeros."""
+
+    l1_ratio: float = 0.5
+
+    def _cost(self, alpha: float, total_weight: float) -> Cost:
+        return SquaredError(**mixed(alpha * total_weight, self.l1_ratio))
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class PoissonRegressor(_Penalised):
+    """Minimises half the mean deviance + alpha Σw² / 2, under a log link.
+
+    `solver`, `warm_start` and `verbose` are not used.
+    """
+
+    _link = "log"
+
+    solver: str = "auto"
+    warm_start: bool = False
+    verbose: int = 0
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = True
+        return tags
+
+    def score(self, X: Values, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """D², the share of the deviance that the fit explains; for several outputs, the mean."""
+        pairs = zip(as_columns(np.asarray(y)).T, as_columns(self.predict(X)).T, strict=True)
+        return float(
+            np.mean(
+                [d2_tweedie_score(*pair, sample_weight=sample_weight, power=1) for pair in pairs]
+            )
+        )
+
+    def _cost(self, alpha: float, total_weight: float) -> Cost:
+        return Poisson(alpha * total_weight, deviance=True)

@@ -4,13 +4,14 @@ from typing import Any
 
 from jaxnn.io.saving import load_with_notes
 from jaxnn.runtime.atomic import PathLike
-from jaxnn.sklearn.linear import LinearRegression, LogisticRegression
+from jaxnn.sklearn.linear import ElasticNet, Lasso, LinearRegression, PoissonRegressor, Ridge
+from jaxnn.sklearn.logistic import LogisticRegression
 from jaxnn.sklearn.mlp import MLPClassifier, MLPRegressor
 from jaxnn.training.results.population import Population
 
+_REGRESSIONS = (LinearRegression, Ridge, Lasso, ElasticNet, PoissonRegressor, LogisticRegression)
 _KINDS: dict[str, Any] = {
-    kind.__name__: kind
-    for kind in (LinearRegression, LogisticRegression, MLPClassifier, MLPRegressor)
+    kind.__name__: kind for kind in (*_REGRESSIONS, MLPClassifier, MLPRegressor)
 }
 
 

@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state, column_or_1d
+from sklearn.utils import Tags, check_random_state, column_or_1d
 
 from jaxnn import require
-from jaxnn.costs import CostLike
+from jaxnn.costs import CostLike, Gamma, Poisson
 from jaxnn.data import Data, as_arrays
 from jaxnn.models import MLP, Layer
 from jaxnn.models.layers import output_for
@@ -241,10 +241,19 @@ class _Network(Estimator):
         return {"linear": "identity", "sigmoid": "logistic"}.get(output, output)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class MLPRegressor(Regressor, _Network):
     __doc__ = (
-        f"A multilayer perceptron for one or several numeric targets.\n\n    {_Network.__doc__}"
+        "A multilayer perceptron for one or several numeric targets.\n\n"
+        f'    `loss` is "squared_error", or "poisson" for counts.\n\n    {_Network.__doc__}'
     )
+
+    loss: str = "squared_error"
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.loss == "poisson"
+        return tags
 
     @all_or_nothing
     def partial_fit(self, X: Values, y: Values, sample_weight: ArrayLike | None = None) -> Self:
@@ -261,7 +270,9 @@ class MLPRegressor(Regressor, _Network):
     def _output(self) -> str:
         if self.class_weight is not None:
             raise ValueError("class_weight is for classifiers; pass sample_weight to fit")
-        return "linear"
+        require.choice("loss", self.loss, ("squared_error", "poisson"))
+        is_positive = self.loss == "poisson" or isinstance(self.cost, Poisson | Gamma)
+        return "exp" if is_positive else "linear"
 
 
 class MLPClassifier(Classifier, _Network):

@@ -8,7 +8,7 @@ import numpy as np
 import optax
 
 from jaxnn import require
-from jaxnn.costs import Cost, CostLike, default_cost
+from jaxnn.costs import Cost, CostLike, Poisson, default_cost
 from jaxnn.data import Data
 from jaxnn.models import MLP
 from jaxnn.training.assembling.cost_probes import reads_only_errors
@@ -135,7 +135,8 @@ def _given(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def _cost(settings: Any, model: MLP, n_rows: int, recipe: Recipe) -> CostLike:
-    cost = default_cost(model) if settings.cost is None else settings.cost
+    usual = Poisson(deviance=True) if model.output == "exp" else default_cost(model)
+    cost = usual if settings.cost is None else settings.cost
     if settings.alpha is None:
         return cost
     require.instance("a cost that takes alpha", cost, Cost)

@@ -2,7 +2,7 @@ import jax
 import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from jaxnn.sklearn import LinearRegression, LogisticRegression, MLPClassifier, MLPRegressor
+from jaxnn import sklearn as ours
 
 
 @pytest.fixture(autouse=True)
@@ -15,7 +15,11 @@ def quick_compilation():
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @parametrize_with_checks(
-    [LinearRegression(), LogisticRegression(), MLPClassifier(), MLPRegressor()]
+    [
+        *(getattr(ours, name)() for name in ours.__all__ if name != "load"),
+        ours.LogisticRegression(l1_ratio=0.5),
+        ours.MLPRegressor(loss="poisson"),
+    ]
 )
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
