@@ -8,9 +8,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import jobs, publish, scripts, wide
+from benchmarks import jobs, publish, scripts, statistical, wide
 
-SUITES = {"headline": jobs.JOBS, "wide": wide.JOBS, "scripts": scripts.SCRIPTS}
+SUITES = {
+    "headline": jobs.JOBS,
+    "wide": wide.JOBS,
+    "scripts": scripts.SCRIPTS,
+    "statistical": statistical.JOBS,
+}
 
 
 def measure(suite, name, side):
@@ -38,7 +43,10 @@ def main():
     if options.side:
         print(json.dumps(suite[options.names[0]].time(options.side)))
         return
-    if options.suite != "scripts" and not Path(os.environ.get("JAXNN_DATA", ""), "mnist").is_dir():
+    if (
+        options.suite in ("headline", "wide")
+        and not Path(os.environ.get("JAXNN_DATA", ""), "mnist").is_dir()
+    ):
         parser.error("set JAXNN_DATA to the folder that holds mnist/")
 
     rows = []

@@ -100,6 +100,7 @@ _HEADERS = {
     "scripts": "| Script | scikit-learn | `import jax` | Empty cache | Target | Used cache "
     "| Target |\n|---|--:|--:|--:|--:|--:|--:|",
 }
+_HEADERS["statistical"] = _HEADERS["headline"]
 
 
 def write(suite, rows):

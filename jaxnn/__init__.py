@@ -4,6 +4,8 @@ import jaxnn.runtime.startup  # noqa: F401
 from jaxnn import datasets, io, metrics
 from jaxnn.costs import Cost, CrossEntropy, Gamma, Huber, Poisson, Quantile, SquaredError
 from jaxnn.data import Data
+from jaxnn.estimates.inference import inference
+from jaxnn.estimates.table import Inference
 from jaxnn.io import load, save
 from jaxnn.models import (
     MLP,
@@ -17,6 +19,7 @@ from jaxnn.models import (
 )
 from jaxnn.models.adapters import from_equinox, from_flax
 from jaxnn.population.fitting import fit_many
+from jaxnn.population.paths import PenaltyPath, penalty_path
 from jaxnn.population.resuming import resume
 from jaxnn.population.trials import trials
 from jaxnn.training.fit import fit
@@ -57,6 +60,7 @@ __all__ = [
     "HInput",
     "History",
     "Huber",
+    "Inference",
     "Interrupted",
     "Layer",
     "LinearRegression",
@@ -67,6 +71,7 @@ __all__ = [
     "Optimizer",
     "OutputBlending",
     "Patience",
+    "PenaltyPath",
     "Poisson",
     "Population",
     "Quantile",
@@ -86,11 +91,13 @@ __all__ = [
     "fit_many",
     "from_equinox",
     "from_flax",
+    "inference",
     "io",
     "load",
     "metrics",
     "newton",
     "noise_adam",
+    "penalty_path",
     "resume",
     "save",
     "trials",

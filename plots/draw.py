@@ -74,6 +74,11 @@ def learning_rates():
     yield "cost_contours", plot.cost_contours(fits["rate 0.25"], line, ["slope"])
 
 
+def lasso():
+    x, y = datasets.load_diabetes(return_X_y=True, as_frame=True)
+    yield "penalty_path", plot.penalty_path(jn.penalty_path(jn.LinearRegression(), jn.Data(x, y)))
+
+
 def digits():
     table = datasets.load_digits()
     images = jn.Data(table.images / 16, table.target)
@@ -120,7 +125,15 @@ def boolean_map():
 
 
 if __name__ == "__main__":
-    for group in (regressions, classifications, learning_rates, digits, modulated, boolean_map):
+    for group in (
+        regressions,
+        classifications,
+        learning_rates,
+        lasso,
+        digits,
+        modulated,
+        boolean_map,
+    ):
         for name, figure in group():
             figure.savefig(FOLDER / f"{name}.png")
             print(f"{name}.png")

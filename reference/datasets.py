@@ -23,3 +23,9 @@ def nist(folder, name):
     degree = {"Pontius": 2, "Wampler1": 5, "Filip": 10}.get(name)
     x = table[:, 1:] if degree is None else table[:, 1:] ** np.arange(1, degree + 1)
     return x, table[:, 0], certified
+
+
+def nist_deviations(folder, name):
+    """The certified standard deviations of the estimates."""
+    text = (folder / "nist" / f"{name}.dat").read_text()
+    return np.array(re.findall(r"^\s*B\d+\s+\S+\s+(\S+)", text, re.MULTILINE), float)

@@ -5,7 +5,7 @@
 
 from jaxnn.plot.modulation import boolean_map, output_against_h, transitions
 from jaxnn.plot.predictions import confusion, decision_boundaries, fitted, predicted_against_actual
-from jaxnn.plot.sweeps import heat_map, learning_curve
+from jaxnn.plot.sweeps import heat_map, learning_curve, penalty_path
 from jaxnn.plot.training import cost_curves, cost_spread, share_solved, watched
 from jaxnn.plot.weights import cost_contours, parameters, weight_images
 
@@ -21,6 +21,7 @@ __all__ = [
     "learning_curve",
     "output_against_h",
     "parameters",
+    "penalty_path",
     "predicted_against_actual",
     "share_solved",
     "transitions",

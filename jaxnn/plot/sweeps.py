@@ -10,8 +10,10 @@ from matplotlib.figure import Figure
 
 from jaxnn import require
 from jaxnn.plot import style
+from jaxnn.population.paths import PenaltyPath
 from jaxnn.training.results.population import PROBLEM, Population, Score
 
+_MOST_LINES = 300
 _IN_WORDS = {"cost": "training cost", "validation_cost": "validation cost"}
 
 
@@ -117,4 +119,45 @@ def learning_curve(populations: object, by: Sequence[str] | str | None = None) -
             ticks := distinct[:: -(-len(distinct) // 8)], [f"{size:,}" for size in ticks]
         )
     style.finish(axes, "training rows", "", legend)
+    return figure
+
+
+def penalty_path(path: PenaltyPath, labels: Sequence[str] | None = None) -> Figure:
+    """The coefficients, and the held-out cost with its standard error, against the penalty.
+
+    The first inputs to enter are named, by `labels` or by their columns.
+    """
+    require.instance("path", path, PenaltyPath)
+    figure, [[left, right]] = style.panels(2, size=(5.4, 4.2), sharex=True)
+    weights, penalties = path.runs[0].params.weight, path.penalties
+    names = path.best.problem.columns if labels is None else labels
+    is_used = weights.any(axis=1)
+    entry = np.lexsort((-np.abs(weights[-1]).max(axis=0), is_used.argmax(axis=0)))
+    entry, legend = entry[is_used.any(axis=0)[entry]][:_MOST_LINES], {}
+    for column, colour in zip(entry, style.COLOURS[:-1], strict=False):
+        name = style.text(f"x{column + 1}" if names is None else names[column])
+        legend[name] = left.plot(penalties, weights[:, :, column], color=colour, zorder=3)[0]
+    if len(others := entry[len(legend) :]):
+        left.plot(
+            penalties,
+            weights[:, :, others].reshape(len(penalties), -1),
+            color="0.75",
+            linewidth=0.7,
+        )
+    means, errors = path.scores.mean(axis=0), path.standard_errors
+    right.fill_between(
+        penalties, means - errors, means + errors, color=style.COLOURS[0], alpha=0.2, linewidth=0
+    )
+    right.plot(penalties, means, color=style.COLOURS[0], linewidth=2)
+    marks = {}
+    for name, at, dashes in (
+        ("best", path.best_index, "--"),
+        ("sparsest", path.sparsest_index, ":"),
+    ):
+        left.axvline(penalties[at], color="0.3", linestyle=dashes, linewidth=1)
+        label = f"{name}: {is_used[at].sum():,} of {is_used.shape[1]:,} inputs"
+        marks[label] = right.axvline(penalties[at], color="0.3", linestyle=dashes, linewidth=1)
+    left.set_xscale("log")
+    style.finish(left, "penalty", "coefficient", legend)
+    style.finish(right, "penalty", "held-out cost, ± a standard error", marks)
     return figure

@@ -64,7 +64,15 @@ class Column:
     def inputs(self) -> list[str]:
         if self.categories is None:
             return [self.name]
-        return [f"{self.name} = {category or '(empty)'}" for category in self.categories[1:]]
+        return list(map(self._named, self.categories[1:]))
+
+    @property
+    def reference(self) -> str:
+        """The category that has no input, and that the others' coefficients are relative to."""
+        return self._named((self.categories or [""])[0])
+
+    def _named(self, category: str) -> str:
+        return f"{self.name} = {category or '(empty)'}"
 
 
 def gaps(column: pd.Series) -> pd.Series:

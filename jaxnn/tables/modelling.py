@@ -10,6 +10,8 @@ from matplotlib.figure import Figure
 from jaxnn import metrics, plot
 from jaxnn.costs import CrossEntropy, default_cost
 from jaxnn.data import Data
+from jaxnn.estimates.inference import estimates, inference
+from jaxnn.estimates.table import Inference
 from jaxnn.models import MLP, MODULATED, Layer, Linear, LinearRegression, LogisticRegression, Model
 from jaxnn.shapes import Matrix, PerRow
 from jaxnn.tables.dataset import Dataset, Schema
@@ -90,6 +92,17 @@ def _bounded(problem: Problem, result: Fit, train: Data, schema: Schema) -> tupl
         "just these inputs keeps their coefficients finite; --l2 0 turns it off."
     )
     return announce(result), [note] if names else []
+
+
+def coefficients(result: Fit, dataset: Dataset, balanced: bool, robust: bool) -> Inference:
+    """A regression's, on its training rows, with the classes under their names."""
+    train, classes = dataset.train, dataset.schema.classes or ()
+    if balanced:
+        note = "--balanced counts some rows many times, so standard errors would mislead."
+        table = estimates(result).withheld("balanced", note)
+    else:
+        table = inference(result, train, robust)
+    return replace(table, outputs=table.outputs and [classes[at] for at in table.outputs])
 
 
 def scores(result: Fit, dataset: Dataset) -> tuple[dict[str, tuple[float, float]], str]:

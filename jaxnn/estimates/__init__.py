@@ -1,0 +1,1 @@
+"""How sure a regression's coefficients are."""
