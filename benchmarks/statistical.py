@@ -49,6 +49,12 @@ def log_loss(x, y, coefficients, weights=None):
     return np.average(np.logaddexp(0, logits) - y * logits, -1, weights)
 
 
+def to_tolerance(model, data):
+    import jaxnn as jn
+
+    return replace(jn.default_recipe(model, data), stop=jn.GradientNorm(TOLERANCE))
+
+
 def counts():
     x, signal = table(200_000, 50, 0)
     return x, np.random.default_rng(1).poisson(np.exp(0.3 * signal)).astype(float)
@@ -57,7 +63,8 @@ def counts():
 def poisson_in_jaxnn(x, y):
     import jaxnn as jn
 
-    found = jn.inference(jn.fit(jn.LinearRegression(link="log"), data := jn.Data(x, y)), data)
+    model, data = jn.LinearRegression(link="log"), jn.Data(x, y)
+    found = jn.inference(jn.fit(model, data, recipe=to_tolerance(model, data)), data)
     return found.estimate, found.standard_error
 
 
@@ -136,8 +143,8 @@ def resamples():
 def resamples_in_jaxnn(x, y, weights):
     import jaxnn as jn
 
-    tables = [jn.Data(x, y, weight=weight) for weight in weights]
-    return flat(jn.fit_many(jn.LogisticRegression(), tables).params)[:, 0]
+    model, tables = jn.LogisticRegression(), [jn.Data(x, y, weight=weight) for weight in weights]
+    return flat(jn.fit_many(model, tables, recipe=to_tolerance(model, tables[0])).params)[:, 0]
 
 
 def resample_in_sklearn(x, y, weight, solver):
@@ -204,7 +211,7 @@ def path_in_jaxnn(x, y, is_trained, penalties):
     folds = [jn.Data(x, y, weight=own) for own in is_trained]
     costs = [jn.CrossEntropy(l1=penalty) for penalty in penalties]
     model = jn.LogisticRegression()
-    recipe = replace(jn.default_recipe(model, folds[0]), stop=jn.GradientNorm(TOLERANCE))
+    recipe = to_tolerance(model, folds[0])
     return flat(jn.fit_many(model, folds, costs, recipe).params)[:, :, 0]
 
 

@@ -128,11 +128,9 @@ def require_finite(name: str, array: np.ndarray, first_row: int = 0) -> None:
             row = int(entries.row[np.isfinite(entries.data).argmin()])
             require_finite(name, dense(array[[row]]), first_row + row)
         return
-    if array.size > 1 << 20:
-        # One BLAS pass and no temporary array. Overflow only leads to the exact test below.
-        flat = array.ravel(order="K")
-        if np.isfinite(np.vdot(flat, flat)):
-            return
+    # One pass and no temporary array. Overflow only leads to the exact test below.
+    if array.size > 1 << 20 and np.isfinite(np.einsum(array, list(range(array.ndim)), [])):
+        return
     finite = np.isfinite(array)
     if not finite.all():
         at = np.unravel_index(finite.argmin(), array.shape)

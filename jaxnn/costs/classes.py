@@ -43,10 +43,12 @@ class CrossEntropy(Cost):
         targets = targets_like(logits, data.y, model)
         if categorical:
             return -(targets * jax.nn.log_softmax(logits)).sum(axis=1)
-        # `jax.nn.softplus` takes a second exponential for its slope. On JAX 0.12 that costs a
-        # logistic descent a tenth of its time, though on 0.10 it is the quicker by a fifth.
-        small = jnp.exp(jnp.where(logits > 0, -logits, logits))
-        return (jnp.where(logits > 0, logits, 0) + jnp.log1p(small) - targets * logits).sum(axis=1)
+        # `jax.nn.softplus` takes a second exponential for its slope. Ending on a `where` keeps the
+        # logarithm out of XLA's library kernel for the sum, in which it is not vectorised.
+        rest = jnp.log1p(jnp.exp(jnp.where(logits > 0, -logits, logits)))
+        return jnp.where(logits > 0, rest + (1 - targets) * logits, rest - targets * logits).sum(
+            axis=1
+        )
 
     def require_suitable(self, model: Model, data: Data, n_outputs: int, name: str) -> None:
         _require_logits(model)

@@ -1,12 +1,12 @@
 """Costs of counts and of amounts, whose mean is positive."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import gammaln, xlogy
 
 from jaxnn import require
 from jaxnn.costs.base import Cost, targets_like
@@ -16,7 +16,7 @@ from jaxnn.ownership import overrides
 from jaxnn.shapes import Array
 from jaxnn.targets import refuse
 
-_LARGE_COUNT = 100  # From here on Stirling's series is exact, and the difference of terms is not.
+_STIRLING = (1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12)
 
 
 @dataclass(frozen=True)
@@ -75,10 +75,13 @@ class Poisson(_OfLogMean):
         return xp.where(targets > 0, targets * (xp.expm1(gap) - gap), xp.exp(gap))
 
     def least(self, targets: jax.Array) -> jax.Array:
-        large = jnp.maximum(targets, _LARGE_COUNT)
-        stirling = jnp.log(2 * np.pi * large) / 2 + (1 - 1 / (30 * large**2)) / (12 * large)
-        exact = gammaln(targets + 1) - xlogy(targets, targets) + targets
-        return jnp.where(targets < _LARGE_COUNT, exact, stirling)
+        # log y! - y log y + y, by Stirling's series at y + 9. From `gammaln` it would take a third
+        # of a descent's time, and large counts would cancel its digits.
+        z = targets + 9
+        series = jnp.polyval(jnp.array(_STIRLING, z.dtype), z**-2) / z
+        skipped = math.prod((targets + k) / z for k in range(1, 9))
+        rise = targets * jnp.log1p(9 / jnp.maximum(targets, 1e-30)) - 9
+        return rise + jnp.log(2 * np.pi * z / skipped**2) / 2 + series
 
     def require_suitable(self, model: Model, data: Data, n_outputs: int, name: str) -> None:
         super().require_suitable(model, data, n_outputs, name)

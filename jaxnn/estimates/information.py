@@ -10,7 +10,7 @@ import numpy as np
 from jaxnn.costs import Gamma, SquaredError, as_cost, row_by_row, sees_parameters
 from jaxnn.data import Data
 from jaxnn.models import Layer, has_log_link, has_own_equation
-from jaxnn.runtime.memory import for_each_chunk
+from jaxnn.runtime.memory import for_each_chunk, summed
 from jaxnn.runtime.precision import precision
 from jaxnn.shapes import Matrix, PerColumn, PerRow
 from jaxnn.training.problem import Problem
@@ -90,14 +90,14 @@ def information(
     slope, sums = _summed(rows, coordinates, slopes, wanted)
     curvature = bends.trace(axis1=1, axis2=2)
     return Information(
-        float(weight @ losses),
+        float((weight * losses).sum()),
         slope,
         sums["observed"],
         sums.get("expected", sums["observed"]),
         sums.get("scatter"),
         pearson,
         curvature,
-        float(weight @ (slopes**2).sum(axis=1) / (weight @ curvature)),
+        float((weight * (slopes**2).sum(axis=1)).sum() / (weight * curvature).sum()),
     )
 
 
@@ -117,9 +117,8 @@ def _summed(
     """The slope, and each of `wanted` `(rows, outputs, outputs)` times the design's squares."""
     n_outputs, intercept = slopes.shape[1], coordinates.intercept
     width = rows.x.shape[1] + intercept if coordinates.is_mild else coordinates.size
-    parts: dict[int, list[np.ndarray]] = {}
 
-    def add(at: slice) -> None:
+    def add(at: slice) -> np.ndarray:
         x, weight = rows.x[at], rows.weight[at]
         design = _centred(x, coordinates) if coordinates.is_mild else coordinates.design(x)
         sums = np.zeros((len(wanted), n_outputs, width, n_outputs, width))
@@ -127,12 +126,14 @@ def _summed(
             for a, b in zip(*np.triu_indices(n_outputs), strict=True):
                 if (own := weight * factors[at, a, b]).any():
                     total[a, :, b] = total[b, :, a] = _gram(design, own)
-        parts[at.start] = [(weight * slopes[at].T) @ design, sums]
+        return np.append((weight * slopes[at].T) @ design, sums)
 
-    # Few enough pieces that their sums take no more memory than the table.
-    for_each_chunk(add, rows.x, max(2048, 4 * width * n_outputs**2))
+    size = n_outputs * width
+    # With many coefficients the sums outweigh the rows, so all go at once.
+    slope, sums = np.split(summed(add, rows.x, 2048 if size <= 512 else len(rows.x)), [size])
     slope, sums = (
-        np.sum(own, axis=0) for own in zip(*(parts[at] for at in sorted(parts)), strict=True)
+        slope.reshape(n_outputs, width),
+        sums.reshape(len(wanted), *(n_outputs, width) * 2),
     )
     if coordinates.is_mild:
         matrix = np.pad(coordinates.matrix, (0, int(intercept)))

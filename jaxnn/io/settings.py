@@ -18,6 +18,7 @@ from jaxnn.data import Data
 from jaxnn.io.container import Arrays
 from jaxnn.models.protocol import FromLogits
 from jaxnn.ownership import is_stock
+from jaxnn.runtime.memory import identity_of
 from jaxnn.sparse import as_csr, is_sparse
 from jaxnn.training.networks.averaged_adam import averaged_adam
 from jaxnn.training.networks.noise_adam import noise_adam
@@ -98,8 +99,9 @@ class Encoder:
             }
         if isinstance(value, np.ndarray):
             # The problems of a sweep share their validation and watched rows.
-            view = (value.__array_interface__["data"], value.shape, value.strides, value.dtype)
-            name = self._names.setdefault(view, f"settings.{len(self.arrays)}.{field}")
+            name = self._names.setdefault(
+                identity_of(value), f"settings.{len(self.arrays)}.{field}"
+            )
             self.arrays.setdefault(name, value)
             return {"array": name}
         if id(value) in _FUNCTION_NAMES:

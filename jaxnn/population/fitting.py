@@ -21,6 +21,7 @@ from jaxnn.runtime.atomic import PathLike
 from jaxnn.runtime.devices import default_device
 from jaxnn.training.preparing import watches
 from jaxnn.training.preparing.families import siblings
+from jaxnn.training.preparing.memo import Memo
 from jaxnn.training.preparing.prepare import prepare
 from jaxnn.training.problem import Problem
 from jaxnn.training.recipe.recipe import Recipe
@@ -70,7 +71,7 @@ def fit_many(
     seed_array = _as_seeds(seeds, math.prod(grid.values()))
     combinations = itertools.product(*(lists.get(name, [value]) for name, value in given.items()))
     shape = (*grid.values(), len(seed_array))
-    shared: Any = {"watch": as_watches(watch), "edition": edition_of(checkpoint), "meanings": {}}
+    shared: Any = {"watch": as_watches(watch), "edition": edition_of(checkpoint), "memo": Memo()}
     shared["most_rows"] = most_rows(lists.get("data", [data]))
     problems = _prepared(list(combinations), init, shape, shared)
     _require_room(problems, len(seed_array))
@@ -115,7 +116,7 @@ def _prepared(
         found[first] = afresh(first)
         weights = [combinations[cell][1].weight for cell in others]
         for cell, sibling in zip(
-            others, siblings(found[first], weights) if others else (), strict=True
+            others, siblings(found[first], weights, shared["memo"]) if others else (), strict=True
         ):
             found[cell] = sibling or afresh(cell)
     return [found[cell] for cell in range(len(combinations))]

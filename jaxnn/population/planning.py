@@ -12,6 +12,7 @@ import numpy as np
 
 from jaxnn.data import Data
 from jaxnn.models import is_built_in, is_dense
+from jaxnn.runtime.memory import identity_of
 from jaxnn.training.assembling.inputs import numbers_of
 from jaxnn.training.problem import Problem
 from jaxnn.training.regression.defaults import promises_optimum
@@ -19,6 +20,7 @@ from jaxnn.training.regression.defaults import promises_optimum
 _FULL_VECTORS = 32  # Tiny models need about this many members in a block to run at full speed.
 _WIDEST_ON_ACCELERATOR = 1 << 18
 _LANES = 16
+_CACHED_LOGITS = 1 << 17
 _ENOUGH_BLOCKS = 8  # To share among cores, and to even out blocks that finish early.
 
 
@@ -88,7 +90,7 @@ def _stored_x(problem: Problem) -> Hashable:
     """What members must have in common to share theirs."""
     rows, scaling = problem.rows, problem.scaling
     if scaling and scaling.deferred and problem.small_width is None and problem.edition > 1:
-        return id(rows.data.x), scaling.x_shift.tobytes()
+        return identity_of(rows.data.x), scaling.x_shift.tobytes()
     return id(rows.data.x), id(scaling)
 
 
@@ -112,7 +114,8 @@ def _widest(problems: Sequence[Problem], n_seeds: int, on_cpu: bool) -> int:
     if shares_x and len(problems) > 1 and promises_optimum(first) and first.edition > 1:
         # Side by side, their products with x are one product of matrices, which reads it once.
         values += first.scaling.x_map.size if first.scaling else 0
-        return max(min(_FULL_VECTORS, (1 << 24) // values, -(-members // 2)), 1)
+        enough = max(_FULL_VECTORS, min(_CACHED_LOGITS // spec.n_rows, 256))
+        return max(min(enough, (1 << 24) // values, -(-members // 2)), 1)
     # Small steps gain from running side by side, until a block outgrows the cache.
     per_row = n_params if is_dense(first.model) else max(n_params, 16 * first.activations)
     work = per_row * spec.batch_size

@@ -17,6 +17,7 @@ from jaxnn.runtime.devices import default_device
 from jaxnn.training.loop.spec import Block
 from jaxnn.training.loop.state import Outcome
 from jaxnn.training.preparing import watches
+from jaxnn.training.preparing.memo import Memo
 from jaxnn.training.problem import Problem
 from jaxnn.training.recipe.recipe import Recipe
 from jaxnn.training.recipe.status import Interrupted
@@ -112,7 +113,7 @@ class _Resumption:
             name: _checked(runs, name, getattr(more, name)) for name in ("data", "cost", "recipe")
         }
         tables = more.data if is_list(more.data) else [more.data]
-        shared: Any = {"meanings": {}, "most_rows": most_rows(tables)}  # type: ignore[arg-type]
+        shared: Any = {"memo": Memo(), "most_rows": most_rows(tables)}  # type: ignore[arg-type]
         steps, sequels = runs.steps.ravel(), {}
         furthest = np.zeros(len(runs.groups), int)
         np.maximum.at(furthest, members[:, GROUP], steps)

@@ -1,17 +1,20 @@
 """Host work on a large table: in pieces that stay in the cache, on every core."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from jaxnn.runtime.blas import one_blas_thread
 from jaxnn.runtime.devices import usable_cores
 from jaxnn.shapes import Matrix
 
 _CHUNK_VALUES = 1 << 17
 _THREADED_VALUES = 1 << 21  # Below this, starting threads costs more than they save.
+_PARTS = 8
 _ALIGNMENT = 64  # XLA's CPU backend uses an array in place if it starts on such a boundary.
 
 
@@ -22,18 +25,28 @@ def row_chunks(table: Matrix, size: int | None = None) -> list[slice]:
 
 def for_each_chunk(work: Callable[[slice], None], table: Matrix, size: int | None = None) -> None:
     """Call `work` with each chunk's rows. It must set any thread-local state that it needs."""
+    _in_parts(lambda chunks: list(map(work, chunks)), table, size)
+
+
+def summed(work: Callable[[slice], Any], table: Matrix, size: int | None = None) -> Any:
+    """Likewise, and add up the arrays that it gives, in an order that no count of cores changes."""
+    return sum(_in_parts(lambda chunks: sum(map(work, chunks)), table, size))
+
+
+def _in_parts(work: Callable[[list[slice]], Any], table: Matrix, size: int | None) -> list[Any]:
     chunks = row_chunks(table, size)
-    if table.size <= _THREADED_VALUES:
-        return _each(work, chunks)
-    threads = min(usable_cores(), len(chunks), 8)
-    ends = [thread * len(chunks) // threads for thread in range(threads + 1)]
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(lambda start, end: _each(work, chunks[start:end]), ends, ends[1:]))
+    if table.size <= _THREADED_VALUES or len(chunks) == 1:
+        return [work(chunks)]
+    ends = sorted({part * len(chunks) // _PARTS for part in range(_PARTS + 1)})
+    with one_blas_thread(), ThreadPoolExecutor(min(usable_cores(), _PARTS)) as pool:
+        return list(pool.map(lambda start, end: work(chunks[start:end]), ends, ends[1:]))
 
 
-def _each(work: Callable[[slice], None], chunks: list[slice]) -> None:
-    for rows in chunks:
-        work(rows)
+def identity_of(value: object) -> Hashable:
+    """Like `id`, but the same for two views of the same memory."""
+    if not isinstance(value, np.ndarray):
+        return id(value)
+    return value.__array_interface__["data"], value.shape, value.strides, value.dtype
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:

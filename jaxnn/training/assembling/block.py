@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from jaxnn import require
 from jaxnn.runtime.devices import default_device
-from jaxnn.runtime.memory import padded
+from jaxnn.runtime.memory import identity_of, padded
 from jaxnn.shapes import Matrix
 from jaxnn.training.assembling.inputs import inputs_of, reweighted
 from jaxnn.training.loop.clock import LONE_HISTORY, Clock
@@ -89,15 +89,8 @@ class _Once:
     def __call__(
         self, function: Callable[..., Matrix], table: Matrix, shape: object, *rest: object
     ) -> Matrix:
-        view: Hashable = id(table)
-        if isinstance(table, np.ndarray):
-            view = (table.__array_interface__["data"], table.shape, table.strides, table.dtype)
-        key = (
-            function,
-            view,
-            shape,
-            *(a.tobytes() if isinstance(a, np.ndarray) else id(a) for a in rest),
-        )
+        others = (own.tobytes() if isinstance(own, np.ndarray) else id(own) for own in rest)
+        key = (function, identity_of(table), shape, *others)
         if key not in self._results:
             self._results[key] = function(table, shape, *rest)
         return self._results[key]

@@ -16,7 +16,7 @@ from jaxnn.training.scaling.scaling import Scaling
 
 def default_recipe(model: Model, data: Data) -> Recipe:
     """The recipe that `fit` uses when it is given none, as a value to inspect or alter."""
-    rows = as_arrays(data)
+    rows = as_arrays(data, finite_x=False)
     return recipe_for(model, replace(rows, x=flattened(rows.x)))
 
 

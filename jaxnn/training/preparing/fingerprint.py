@@ -36,6 +36,11 @@ def fingerprint(rows: Data | None, start: int = 0) -> int:
     return checksum
 
 
+def of_table(x: Any, y: np.ndarray) -> int:
+    """The start for that of the other fields."""
+    return fingerprint(Data(x, y))
+
+
 def _condensed(field: np.ndarray, is_x: bool) -> Any:
     """The values' bits or, five times sooner than a CRC could read them, sums of those.
 

@@ -1,27 +1,30 @@
 """Settles a `Problem`, once, on the host."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from jaxnn import require
-from jaxnn.costs import CostLike, default_cost
+from jaxnn.costs import CostLike, as_cost, default_cost, has_l1
 from jaxnn.data import Data, flattened, holds_exactly, names_in
 from jaxnn.models import Model, Params, has_own_equation, is_dense
+from jaxnn.runtime.memory import identity_of
 from jaxnn.sparse import dense, is_sparse
 from jaxnn.training.loop.clock import MAX_STEPS
 from jaxnn.training.networks.standardising import widened
 from jaxnn.training.preparing import arguments, format_1, sizing, watches
 from jaxnn.training.preparing.defaults import recipe_for, scaling_for
-from jaxnn.training.preparing.fingerprint import fingerprint
+from jaxnn.training.preparing.fingerprint import fingerprint, of_table
 from jaxnn.training.preparing.holding_out import hold_out
-from jaxnn.training.preparing.specifying import Meanings, spec_of, with_meaning
+from jaxnn.training.preparing.memo import Memo
+from jaxnn.training.preparing.specifying import spec_of, with_meaning
 from jaxnn.training.problem import EDITION, Problem
 from jaxnn.training.recipe.recipe import Recipe
 from jaxnn.training.recipe.watch import Watches, as_watches
 from jaxnn.training.regression.defaults import small_width, steps_before_host
 from jaxnn.training.scaling.limits import leaves_rows_raw
-from jaxnn.training.scaling.scaling import absorbs_scaling
+from jaxnn.training.scaling.scaling import Scaling, absorbs_scaling
 
 
 def prepare(
@@ -34,29 +37,29 @@ def prepare(
     watch: Watches | None = None,
     earlier: Problem | None = None,
     edition: int = EDITION,
-    meanings: Meanings | None = None,
+    memo: Memo | None = None,
     most_rows: int | None = None,
 ) -> Problem:
     """Raise `ValueError` for whatever is wrong, before anything is compiled.
 
     A resumed fit passes its `earlier` problem, whose outputs, columns and scaling then stand.
-    The problems of one call may share `meanings`, so that each piece of code is traced once.
+    The problems of one call may share a `memo`, so that they trace and read all things once.
     A population gives the `most_rows` of its tables, and pads no further.
     """
     arguments.require_model(model)
     require.instance("data", data, Data)
     cost = default_cost(model) if cost is None else cost
+    memo = Memo() if memo is None else memo
     # Each of these steps settles more of the problem, which nobody else holds yet.
-    problem, data = _sized(model, data, cost, recipe, init, earlier, edition)
+    problem, data = _sized(model, data, cost, recipe, init, earlier, edition, memo)
     require.settle(problem, watches=as_watches(watch))
     train = _settle_rows(problem, data, earlier)
-    _settle_units(problem, train, earlier)
+    _settle_units(problem, train, earlier, memo)
     _settle_steps(problem, earlier, pads=most_rows is None)
     require.settle(problem, spec=spec_of(problem, train, most_rows))
-    meanings = {} if meanings is None else meanings
     if not problem.is_stock:
-        problem = with_meaning(problem, meanings)
-    return watches.with_layouts(problem, meanings) if problem.watches else problem
+        problem = with_meaning(problem, memo)
+    return watches.with_layouts(problem, memo) if problem.watches else problem
 
 
 def _sized(
@@ -67,6 +70,7 @@ def _sized(
     init: Params | sizing.Starts | None,
     earlier: Problem | None,
     edition: int,
+    memo: Memo,
 ) -> tuple[Problem, Data]:
     """The problem as far as shapes settle it, and its rows as a table."""
     columns = (earlier.columns, earlier.target_columns) if earlier else names_in(given)
@@ -75,7 +79,7 @@ def _sized(
         shaped = replace(shaped, x=dense(shaped.x)) if is_sparse(shaped.x) else shaped
     x = earlier.in_its_form(earlier.as_table(shaped.x, "x")) if earlier else flattened(shaped.x)
     data = Data(x, shaped.y, shaped.h, shaped.weight)
-    checksum = fingerprint(data)
+    checksum = fingerprint(Data(None, None, data.h, data.weight), memo.once(of_table, x, data.y))
     recipe = recipe_for(model, data, edition) if recipe is None else recipe
     require.instance("recipe", recipe, Recipe)
 
@@ -132,14 +136,14 @@ def _settle_rows(problem: Problem, data: Data, earlier: Problem | None) -> Data:
     return train
 
 
-def _settle_units(problem: Problem, train: Data, earlier: Problem | None) -> None:
+def _settle_units(problem: Problem, train: Data, earlier: Problem | None, memo: Memo) -> None:
     """The scaling, and the types."""
     model, cost, init = problem.model, problem.cost, problem.init
     scaling, is_regression = earlier.scaling if earlier else None, problem.is_regression
     if earlier and scaling and earlier.fingerprint != problem.fingerprint and not is_regression:
         scaling = widened(scaling, model, cost, train)
     if problem.recipe.scale and scaling is None:
-        scaling = scaling_for(problem, train)
+        scaling = _scaling(problem, train, memo)
         if init is not None and absorbs_scaling(model):
             init = scaling.from_user(model, init)
 
@@ -161,6 +165,17 @@ def _settle_units(problem: Problem, train: Data, earlier: Problem | None) -> Non
         for name, own in {"x": rows.data, "validation x": rows.held_from, **tables}.items():
             if own is not None:
                 arguments.require_integers(problem, own.x, name)
+
+
+def _scaling(problem: Problem, train: Data, memo: Memo) -> Scaling:
+    if not (problem.has_stock_cost and has_l1(cost := as_cost(problem.cost))):
+        return scaling_for(problem, train)
+    # It does not depend on the size of an L1 penalty, so one serves a whole path.
+    rows = (identity_of(problem.rows.data.x), problem.fingerprint, id(problem.recipe))
+    key: Any = (problem.model, require.with_fields(cost, l1=0.0), rows)
+    if key not in memo:
+        memo[key] = scaling_for(problem, train)
+    return memo[key]
 
 
 def _settle_steps(problem: Problem, earlier: Problem | None, pads: bool) -> None:

@@ -1,9 +1,8 @@
 """Finds a problem's `Spec`, with any code of the user's keyed by what it computes now."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -28,12 +27,11 @@ from jaxnn.training.loop.member import Member
 from jaxnn.training.loop.objective import Objective
 from jaxnn.training.loop.order import stride_of
 from jaxnn.training.loop.spec import Inputs, Spec
+from jaxnn.training.preparing.memo import Memo
 from jaxnn.training.preparing.padding import rounded_up, stored_rows
 from jaxnn.training.problem import Problem
 from jaxnn.training.recipe.optimizer import is_stock_call, searches
 from jaxnn.training.regression.defaults import optimizer_of
-
-Meanings: TypeAlias = dict[Hashable, tuple[Any, str]]
 
 
 def stand_ins(problem: Problem) -> tuple[Inputs, Params]:
@@ -48,7 +46,7 @@ def stand_ins(problem: Problem) -> tuple[Inputs, Params]:
     )
 
 
-def with_meaning(problem: Problem, known: Meanings) -> Problem:
+def with_meaning(problem: Problem, known: Memo) -> Problem:
     """For a problem that holds code of the user's."""
     recipe, (inputs, params) = problem.recipe, stand_ins(problem)
     inputs = inputs._replace(watches=())  # A fit computes the same whatever is watched.

@@ -15,7 +15,8 @@ from jaxnn.targets import require_one_per_output
 from jaxnn.training.loop.spec import Watching
 from jaxnn.training.loop.watching import seen_by
 from jaxnn.training.preparing import arguments
-from jaxnn.training.preparing.specifying import Meanings, stand_ins
+from jaxnn.training.preparing.memo import Memo
+from jaxnn.training.preparing.specifying import stand_ins
 from jaxnn.training.problem import Problem
 from jaxnn.training.scaling.scaling import Scaling
 
@@ -52,7 +53,7 @@ def blurs_in_float32(scaling: Scaling | None) -> bool:
     return bool((np.abs(shifts) > _FAR_SHIFT).any())
 
 
-def with_layouts(problem: Problem, known: Meanings) -> Problem:
+def with_layouts(problem: Problem, known: Memo) -> Problem:
     """Also with the meaning of each watch that could see code of the user's."""
     inputs, params = stand_ins(problem)
     layouts, shapes, meaning, size = [], {}, problem.spec.meaning, 0

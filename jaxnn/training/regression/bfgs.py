@@ -12,22 +12,30 @@ from jaxnn.models import Params
 from jaxnn.models.sizes import count_params
 from jaxnn.shapes import Scalar
 from jaxnn.training.recipe.optimizer import declared
-from jaxnn.training.regression.newton import rounding_of
+from jaxnn.training.regression.line_search import backtracked
 
 
 class _Memory(NamedTuple):
     inverse: jax.Array  # Near that of the Hessian, `(parameters, parameters)`.
     step: jax.Array  # The last one,
     slope: jax.Array  # and the gradient before it.
+    value: Scalar  # Where it ended.
+    grad: Params
 
 
-@declared()
+@declared(searches=True)
 def bfgs(curvature: float = 1.0) -> optax.GradientTransformationExtraArgs:
     """BFGS for a convex cost. Parameters whose gradient is zero, such as padding, play no part."""
 
     def init(params: Params) -> _Memory:
         zeros = jnp.zeros(count_params(params))
-        return _Memory(jnp.eye(len(zeros)) / curvature, zeros, zeros)
+        return _Memory(
+            jnp.eye(len(zeros)) / curvature,
+            zeros,
+            zeros,
+            jnp.asarray(jnp.inf),
+            optax.tree.zeros_like(params),
+        )
 
     def update(
         gradient: Params,
@@ -40,15 +48,16 @@ def bfgs(curvature: float = 1.0) -> optax.GradientTransformationExtraArgs:
     ) -> tuple[Params, _Memory]:
         slope, unravel = ravel_pytree(gradient)
         inverse = _informed(memory.inverse, memory.step, slope - memory.slope)
-        step = -inverse @ slope
-
-        def is_too_long(length: Scalar) -> Scalar:
-            wanted = value + rounding_of(value) + 1e-4 * length * (step @ slope)
-            cost = value_fn(optax.apply_updates(params, unravel(length * step)))
-            return ~(cost <= wanted) & (length > 1e-30)
-
-        step *= jax.lax.while_loop(is_too_long, lambda length: 0.4 * length, jnp.ones(()))
-        return unravel(step), _Memory(inverse, step, slope)
+        point, direction = ravel_pytree(params)[0], -inverse @ slope
+        found = backtracked(
+            lambda step: value_fn(unravel(point + step)),
+            lambda length: length * direction,
+            value,
+            slope,
+        )
+        return unravel(found.step), _Memory(
+            inverse, found.step, slope, found.cost, unravel(found.gradient)
+        )
 
     return optax.GradientTransformationExtraArgs(init, update)  # type: ignore[arg-type]
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from jaxnn.costs import CrossEntropy, Huber, Poisson, Quantile, as_cost, has_l1
+from jaxnn.costs import Huber, Poisson, Quantile, as_cost, has_l1
 from jaxnn.data import Data
 from jaxnn.models import Layer, gives_classes, has_log_link
 from jaxnn.runtime.precision import precision
@@ -19,19 +20,24 @@ from jaxnn.training.recipe.stopping import GradientNorm
 from jaxnn.training.regression import likelihood as likelihoods
 from jaxnn.training.regression.corners import lasso_optimum, piecewise_optimum
 from jaxnn.training.regression.defaults import MOST_KINKED, promises_optimum, steps_before_host
+from jaxnn.training.regression.family import are_curved
 from jaxnn.training.regression.newton import DENSE_LIMIT, ample_steps
 from jaxnn.training.regression.refinement import polished, refined, unsettled
 from jaxnn.training.regression.separation import is_split, one_sided_columns, separating_direction
 from jaxnn.training.regression.surface import Surface, even_whitening, row_sizes
-from jaxnn.training.scaling.column_stats import EPSILON, far_columns, shares, usual_values
+from jaxnn.training.scaling.column_stats import (
+    EPSILON,
+    column_spreads,
+    far_columns,
+    shares,
+    usual_values,
+)
 from jaxnn.training.scaling.scaling import Scaling
 from jaxnn.training.scaling.sparse import has_far_values
 
 MOST_EXAMINED = 8192
 """The most parameters for which a Hessian is formed to examine a result."""
 _CHEAP = 1e9  # Rows times squared parameters, for a Hessian.
-LEAST_LIKENESS = 0.1
-"""In a family, each member's variance in any direction is at least this share of its head's."""
 
 
 class Verdict(NamedTuple):
@@ -50,7 +56,11 @@ def concluded(problems: Sequence[Problem], outcome: Outcome) -> Outcome:
     blurred, verdicts = _blurs(problems[0], params, cost), {}
     is_in_doubt = status != Status.diverged.code
     if head := problems[-1].family:
-        is_in_doubt &= blurred | (status != Status.converged.code) | ~_are_curved(head, params)
+        is_in_doubt &= (
+            blurred
+            | (status != Status.converged.code)
+            | ~are_curved(problems, params, _gradient_bound(head, Status.converged))
+        )
     for at in np.flatnonzero(is_in_doubt).tolist():
         problem = problems[at]
         layer = Layer(params.weight[at], params.bias[at])
@@ -66,22 +76,6 @@ def concluded(problems: Sequence[Problem], outcome: Outcome) -> Outcome:
         if costs:
             cost[at], held_out[at] = costs
     return outcome._replace(params=params, status=status, cost=cost, validation_cost=held_out)
-
-
-def _are_curved(head: Problem, layers: Layer) -> np.ndarray:
-    """For a family, whose rows have full rank and no far values: whether no row is nearly flat."""
-    tolerance, cost = _gradient_bound(head, Status.converged), head.cost
-    if tolerance is None or type(cost) in (Huber, Quantile) or head.n_params > DENSE_LIMIT:
-        return np.zeros(len(layers.bias), bool)
-    if type(cost) not in (CrossEntropy, Poisson):
-        return np.ones(len(layers.bias), bool)
-    with np.errstate(all="ignore"):  # Those of a diverged member are infinite.
-        logits = np.tensordot(layers.weight, head.rows.data.x, (2, 1)) + layers.bias[..., None]
-        logits -= head.scaling.y_shift[:, None]  # type: ignore[union-attr]
-        # A chance is least where its logit is furthest below another, or with one output from 0.
-        reach = np.abs(logits).max(axis=(1, 2)) * min(head.n_outputs, 2)
-        curvature = np.exp(-reach) / (4 * head.n_outputs)
-    return curvature * LEAST_LIKENESS > 10 * tolerance
 
 
 def examined(problem: Problem, layer: Layer, status: Status, steps: int) -> Verdict:
@@ -328,7 +322,11 @@ def _is_held_by_penalty(scaling: Scaling, ridge: PerColumn, tolerance: float) ->
 
 def _far_columns(problem: Problem) -> np.ndarray:
     train = problem.rows.train
-    return far_columns(train.x, shares(train)[0])
+    scaling = problem.scaling
+    if scaling is None or scaling.x_spread is None or not problem.model.intercept:  # type: ignore[attr-defined]
+        return far_columns(train.x, partial(column_spreads, train.x, share=shares(train)[0]))
+    spread, mean = scaling.x_spread, scaling.x_shift  # They save a pass over the rows.
+    return far_columns(train.x, lambda centre: np.hypot(spread, mean - centre))
 
 
 def _loses_directions(problem: Problem, rows: Data) -> bool:

@@ -12,6 +12,7 @@ from jaxnn.models import Params
 from jaxnn.runtime.trees import select
 from jaxnn.shapes import Number, Scalar
 from jaxnn.training.recipe.optimizer import declared
+from jaxnn.training.regression.line_search import rounding_of
 
 DENSE_LIMIT = 1024
 """The most parameters for which a Hessian is ever formed."""
@@ -49,14 +50,6 @@ def newton(curvature: float = 1.0) -> optax.GradientTransformationExtraArgs:
 
     searching = optax.GradientTransformationExtraArgs(search(0.0).init, update)
     return optax.chain(_direction(curvature), searching)
-
-
-def rounding_of(cost: Scalar) -> Scalar:
-    """Near the optimum a cost changes by less than this.
-
-    A line search must let such steps through, which takes the gradient from 1e-8 down to 1e-15.
-    """
-    return 64 * jnp.finfo(cost.dtype).eps * (1 + jnp.abs(cost))
 
 
 def ample_steps(n_params: int) -> int:

@@ -17,7 +17,7 @@ from jaxnn.models.sizes import count_params
 from jaxnn.shapes import Scalar
 from jaxnn.training.recipe.optimizer import declared
 from jaxnn.training.recipe.stepper import steepest
-from jaxnn.training.regression.newton import rounding_of
+from jaxnn.training.regression.line_search import backtracked
 
 _PAIRS, _PAIRS_IF_WIDE, _WIDE = 10, 4, 20_000  # With many parameters, they outweigh the rows.
 
@@ -57,26 +57,20 @@ def orthant_lbfgs(curvature: float = 1.0) -> optax.GradientTransformationExtraAr
         is_free = True if rates is None else (point != 0) | (slope != 0) | (rates == 0)
         direction = -_over_hessian(slope, memory, is_free, curvature)
 
-        def tried(length: Scalar) -> tuple[Scalar, jax.Array, Scalar, Params]:
+        def step_of(length: Scalar) -> jax.Array:
             step = length * direction
-            if rates is not None:
-                side = jnp.sign(jnp.where(point == 0, -slope, point))
-                step = jnp.where((rates > 0) & ((point + step) * side <= 0), -point, step)
-            return 0.4 * length, step, *jax.value_and_grad(value_fn)(unravel(point + step))
+            if rates is None:
+                return step
+            side = jnp.sign(jnp.where(point == 0, -slope, point))
+            return jnp.where((rates > 0) & ((point + step) * side <= 0), -point, step)
 
-        def is_too_long(trial: tuple[Scalar, jax.Array, Scalar, Params]) -> Scalar:
-            length, step, cost, _ = trial
-            wanted = value + rounding_of(value) + 1e-4 * jnp.minimum(step @ slope, 0)
-            return ~(cost <= wanted) & (length > 1e-30)
-
-        untried = (jnp.ones_like(value), direction, jnp.full_like(value, jnp.nan), gradient)
-        _, step, cost, found = jax.lax.while_loop(is_too_long, lambda own: tried(own[0]), untried)
-        change = ravel_pytree(found)[0] - whole
+        found = backtracked(lambda step: value_fn(unravel(point + step)), step_of, value, slope)
+        step, change = found.step, found.gradient - whole
         if rates is not None:
             change -= rates * (jnp.sign(point + step) - jnp.sign(point))
         at = memory.taken % len(memory.steps)
         pairs = (memory.steps.at[at].set(step), memory.changes.at[at].set(change))
-        return unravel(step), _Memory(memory.taken + 1, *pairs, cost, found)
+        return unravel(step), _Memory(memory.taken + 1, *pairs, found.cost, unravel(found.gradient))
 
     return optax.GradientTransformationExtraArgs(init, update)  # type: ignore[arg-type]
 

@@ -7,7 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxnn.models import Layer
+from jaxnn.runtime.memory import for_each_chunk
 from jaxnn.shapes import Matrix, PerColumn, PerRow
+from jaxnn.sparse import is_sparse
 from jaxnn.training.regression.hessian import (
     cholesky_pivots,
     full_hessian,
@@ -58,7 +60,16 @@ class Surface:
         return rounding(self.x, self.centre)
 
     def logits(self, layer: Layer) -> np.ndarray:
-        return layer.weight @ self.centred.T + layer.bias[:, None]
+        x, logits = self.centred, np.empty((len(layer.bias), len(self.x)))
+        if is_sparse(x):
+            return layer.weight @ x.T + layer.bias[:, None]
+
+        @np.errstate(all="ignore")  # Far rows overflow by design.
+        def fill(rows: slice) -> None:
+            logits[:, rows] = layer.weight @ x[rows].T + layer.bias[:, None]
+
+        for_each_chunk(fill, x)
+        return logits
 
     def terms(self, layer: Layer) -> Terms:
         return self.likelihood(self.logits(layer), self.targets)

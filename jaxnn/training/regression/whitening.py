@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxnn.runtime.memory import row_chunks
+from jaxnn.runtime.memory import row_chunks, summed
 from jaxnn.shapes import Matrix, PerColumn, PerRow
 from jaxnn.training.regression.rank import dependencies
 from jaxnn.training.scaling.column_stats import (
@@ -58,20 +58,27 @@ def _by_cholesky(x: Matrix, shift: PerColumn, share: PerRow, ridge: PerColumn) -
     """The fast way, from X'X; None if that would lose accuracy."""
     n_inputs = x.shape[1]
     equal_weights = share.min() == share.max()
-    moment = np.zeros((n_inputs, n_inputs))
     # On a small product, waking the BLAS threads costs more than they save.
     size = 512 if x.size * n_inputs < 1 << 24 else 4096
+    most = share.max()
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def squares(rows: slice) -> Matrix:
+        centred = x[rows] if is_near else np.subtract(x[rows], shift, dtype=np.float64)
+        if not equal_weights:
+            centred *= np.sqrt(share[rows] / most)[:, None]
+        return centred.T @ centred
+
     with np.errstate(over="ignore", invalid="ignore"):
         # A mean of a few spreads can be taken from the sum, which saves a pass.
         is_near = (
             equal_weights and x.dtype == np.float64 and (abs(shift) <= 4 * np.ptp(x[:16], 0)).all()
         )
-        for rows in row_chunks(x, size):
-            centred = x[rows] if is_near else np.subtract(x[rows], shift, dtype=np.float64)
-            if not equal_weights:
-                centred *= np.sqrt(share[rows] / share.max())[:, None]
-            moment += centred.T @ centred
-        moment *= share.max()
+        # A wide table's partial sums would be large, and BLAS shares it out well itself.
+        moment = (
+            summed(squares, x, size) if n_inputs <= 512 else sum(map(squares, row_chunks(x, size)))
+        )
+        moment *= most
         if is_near:
             moment -= np.outer(shift, shift)
         spread = np.sqrt(moment.diagonal())

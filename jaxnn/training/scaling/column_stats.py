@@ -1,11 +1,12 @@
 """Weighted means and spreads of columns, safe for constant, huge, tiny and far values."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from jaxnn.data import Data
-from jaxnn.runtime.memory import row_chunks
+from jaxnn.runtime.memory import row_chunks, summed
 from jaxnn.shapes import Matrix, PerColumn, PerRow
 
 EPSILON = float(np.finfo(np.float64).eps)
@@ -14,10 +15,7 @@ _SAMPLE_ROWS = 512
 
 def column_means(table: Matrix, share: PerRow) -> PerColumn:
     """Means under row weights `share` that sum to 1. Exact for a constant column."""
-    if table.dtype == np.float64:
-        mean = share @ table
-    else:
-        mean = sum(share[rows] @ table[rows].astype(np.float64) for rows in row_chunks(table))
+    mean = summed(lambda rows: share[rows] @ table[rows].astype(np.float64, copy=False), table)
     # Beside a large offset, the sum's rounding could pass for a spread. A second pass removes it.
     sample = table[share.argmax()].astype(np.float64)
     narrow = np.flatnonzero((mean != sample) & (abs(mean - sample) <= 1e-4 * abs(mean)))
@@ -122,10 +120,10 @@ def usual_values(table: Matrix) -> tuple[np.ndarray, np.ndarray]:
     return median, distances[middle, np.arange(table.shape[1])]
 
 
-def far_columns(table: Matrix, share: PerRow) -> np.ndarray:
+def far_columns(table: Matrix, spreads_about: Callable[[PerColumn], PerColumn]) -> np.ndarray:
     """Those whose spread is a thousand times their usual distance from the median."""
     median, usual = usual_values(table)
-    return np.flatnonzero(column_spreads(table, median, share) > 1e3 * usual)
+    return np.flatnonzero(spreads_about(median) > 1e3 * usual)
 
 
 def reciprocal(values: np.ndarray) -> np.ndarray:

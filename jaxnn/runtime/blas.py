@@ -1,0 +1,31 @@
+"""Keeps BLAS to one thread while jaxnn's own threads share out a table.
+
+BLAS's threads spin for a while after each call, and would take a core from the next descent.
+"""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+_lock = threading.Lock()
+_limits: list[Any] = []  # One for each caller that is inside. Only the first knows the old count.
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    with _lock:
+        _limits.append(_libraries().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _lock:
+            _limits.pop().restore_original_limits()
+
+
+@cache
+def _libraries() -> Any:
+    from threadpoolctl import ThreadpoolController  # Late: only large tables need it.
+
+    return ThreadpoolController()
