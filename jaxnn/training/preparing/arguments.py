@@ -41,7 +41,7 @@ def require_fit_to_train(model: Model, cost: CostLike, n_inputs: int, shapes: Pa
         raise ValueError(f"model has {size:,} parameters; the limit is {MAX_PARAMETERS:,}")
     own = as_cost(cost)
     for name, rate in (("l2", own.l2), ("l1", own.l1)):
-        for each in rate if isinstance(rate, tuple) else np.ravel(rate).tolist():
+        for each in np.ravel(rate).tolist() if not isinstance(rate, float) else [rate]:
             require.number(name, each)  # A subclass may skip `Cost`'s own test.
         if isinstance(rate, tuple) and (not isinstance(model, Linear) or len(rate) != n_inputs):
             raise ValueError(
