@@ -36,6 +36,28 @@ def categorical_cross_entropy(y, logits):
     return tf.nn.sparse_softmax_cross_entropy_with_logits(tf.cast(y[:, 0], tf.int32), logits)
 
 
+def poisson(y, logits):
+    return tf.nn.log_poisson_loss(y, logits)
+
+
+def gamma(y, logits):
+    return y * tf.exp(-logits) + logits
+
+
+def huber(delta):
+    # Keras's own averages over the outputs, in its float type.
+    def loss(y, outputs):
+        size = tf.abs(outputs - y)
+        near = tf.minimum(size, delta)
+        return near**2 / 2 + delta * (size - near)
+
+    return loss
+
+
+def pinball(q):
+    return lambda y, outputs: tf.maximum(q * (y - outputs), (q - 1) * (y - outputs))
+
+
 def mlp(hidden=tf.sigmoid, output=tf.identity):
     """With one layer and the default output, this is a regression."""
 
@@ -63,7 +85,7 @@ def output_blending(nets, x, h):
     return low + h * (high - low)
 
 
-def descend(forward, loss, start, x, y, h=None, *, rate, steps, batch_size=None, l2=0.0):
+def descend(forward, loss, start, x, y, h=None, *, rate, steps, batch_size=None, l2=0.0, l1=0.0):
     """Plain gradient descent in float64, on consecutive batches. Gives the final parameters."""
     variables = tf.nest.map_structure(lambda a: tf.Variable(np.asarray(a, np.float64)), start)
     flat, rows = tf.nest.flatten(variables), len(x)
@@ -76,8 +98,8 @@ def descend(forward, loss, start, x, y, h=None, *, rate, steps, batch_size=None,
             mean = tf.reduce_sum(loss(y, forward(variables, x, h))) / tf.cast(
                 tf.shape(x)[0], tf.float64
             )
-            squares = tf.add_n([tf.reduce_sum(v**2) for v in flat if v.shape.rank == 2])
-            cost = mean + l2 / (2 * rows) * squares
+            weights = tf.concat([tf.reshape(v, [-1]) for v in flat if v.shape.rank == 2], 0)
+            cost = mean + tf.reduce_sum(l2 / 2 * weights**2 + l1 * tf.abs(weights)) / rows
         for variable, gradient in zip(flat, tape.gradient(cost, flat), strict=True):
             variable.assign_sub(rate * gradient)
 

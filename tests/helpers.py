@@ -31,6 +31,22 @@ def online(steps, rate=0.1, **more):
     return jn.Recipe(sgd(rate), steps=steps, batch_size=1, **{"shuffle": "stride", **more})
 
 
+def uneven_table(rows, columns, seed=0):
+    """Correlated columns with their own units and offsets, and a signal from the first five."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(rows, columns))
+    x += np.roll(x, 1, axis=1) / 2
+    signal = x[:, :5] @ rng.normal(0, 0.4, 5)
+    return x * np.exp(rng.uniform(-2, 2, columns)) + rng.normal(0, 3, columns), signal
+
+
+def coefficients(fitted):
+    """A fit's or an estimator's intercepts, and then its weights."""
+    if isinstance(fitted, jn.Fit):
+        return np.append(fitted.params.bias, fitted.params.weight)
+    return np.append(fitted.intercept_, fitted.coef_)
+
+
 def assert_same(a, b):
     """Two pytrees are equal to the last bit."""
     jax.tree.map(np.testing.assert_array_equal, a, b)

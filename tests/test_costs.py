@@ -1,7 +1,7 @@
 import jax
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import jaxnn as jn
 from jaxnn import Layer, metrics, testing
@@ -35,12 +35,67 @@ def test_cross_entropy_table():
     )
 
 
+def test_poisson_table():
+    log_2 = np.log(2)
+    testing.check_table(
+        jn.Poisson(),
+        [
+            Case(x=[0], y=[0], expected=1),
+            Case(x=[log_2], y=[3], expected=2 - 3 * log_2 + np.log(6)),
+            Case(x=[-200], y=[1], expected=200),  # A mean of 0 in float32.
+        ],
+    )
+    testing.check_table(jn.Poisson(deviance=True), [Case(x=[log_2], y=[2], expected=0)])
+
+
+def test_gamma_table():
+    testing.check_table(
+        jn.Gamma(),
+        [Case(x=[0], y=[3], expected=3), Case(x=[np.log(4)], y=[2], expected=0.5 + np.log(4))],
+    )
+
+
+def test_huber_table():
+    testing.check_table(
+        jn.Huber(delta=2),
+        [Case(x=[1], y=[0], expected=0.5), Case(x=[0, 0], y=[5, -2], expected=(8 + 2) / 2)],
+    )
+
+
+def test_quantile_table():
+    line = {"model": jn.LinearRegression(), "params": Layer([[-3]], [4])}
+    testing.check_table(
+        jn.Quantile(q=0.9, l1=2),
+        [
+            Case(x=[0], y=[10], expected=9),
+            Case(x=[10], y=[0], expected=1),
+            Case(x=[0, 0], y=[4, 4], expected=2 / 2 * 3, **line),
+        ],
+    )
+
+
+def test_the_poisson_cost_is_exact_from_no_counts_to_a_million():
+    counts = np.array([0, 1e-9, 0.5, 1, 2, 7, 100, 1e6])
+    with jax.enable_x64():
+        losses = jn.Poisson().loss(jax.numpy.asarray(counts + 1), jax.numpy.asarray(counts))
+    expected = counts + 1 - counts * np.log1p(counts) + special.gammaln(counts + 1)
+    np.testing.assert_allclose(losses, expected, rtol=1e-9)
+
+
 @pytest.mark.parametrize(
     ("cost", "output", "log_density"),
     [
         (jn.SquaredError(), "linear", stats.norm.logpdf),
         (jn.CrossEntropy(), "sigmoid", stats.bernoulli.logpmf),
         (jn.CrossEntropy(l2=3), "softmax", lambda y, p: stats.multinomial.logpmf(y, 1, p)),
+        (jn.Poisson(), "exp", stats.poisson.logpmf),
+        (jn.Gamma(l1=2), "exp", lambda y, mean: stats.gamma.logpdf(y, 1, scale=mean)),
+        (jn.Huber(delta=0.7), "linear", lambda y, centre: -special.huber(0.7, y - centre)),
+        (
+            jn.Quantile(q=0.8),
+            "linear",
+            lambda y, centre: stats.laplace_asymmetric.logpdf(y, 2, centre, 2.5),
+        ),
     ],
 )
 def test_is_a_negative_log_density(cost, output, log_density):

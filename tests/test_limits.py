@@ -11,7 +11,7 @@ import resource, struct, sys
 from pathlib import Path
 import numpy as np, scipy.sparse
 import jaxnn as jn
-from jaxnn.sklearn import LinearRegression
+from jaxnn.sklearn import MLPRegressor
 from jaxnn.assignment import parse
 from jaxnn.tables.dataset import load_dataset
 from jaxnn.tables.layout import Dialect
@@ -31,7 +31,7 @@ cases = [
     lambda: jn.fit(jn.LogisticRegression(), jn.Data([0, 1], [0, 10**9])),
     lambda: jn.fit_many(jn.MLP(), line, seeds=range(10**12)),
     lambda: jn.fit_many(jn.MLP((3000, 3000)), line, seeds=range(1000)),
-    lambda: LinearRegression().fit(scipy.sparse.eye(10**5), np.ones(10**5)),
+    lambda: MLPRegressor().fit(scipy.sparse.eye(10**5), np.ones(10**5)),
     lambda: table([",".join(f"x{n}" for n in range(60_000)) + ",y", "1," * 60_000 + "1"]),
     lambda: table(["x,y", *(f"c{n},{n}.5" for n in range(5000))], categorical=["x"]),
     lambda: table([header, *(f"c{n % 999}," * 30 + f"{n}.5" for n in range(40_000))]),

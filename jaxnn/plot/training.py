@@ -41,7 +41,7 @@ def cost_curves(fits: object) -> Figure:
         has_run_away = getattr(fit, "status", None) == Status.diverged or _runs_away(costs)
         for label, (values, pen) in curves.items():
             label += " (diverged)" if has_run_away else ""
-            [legend[label]] = axes.plot(steps, np.clip(values, -1e100, 1e100), **pen)
+            [legend[label]] = axes.plot(steps, np.asarray(values, float).clip(-1e100, 1e100), **pen)
             in_view += [] if has_run_away else [values]
     _finish_costs(axes, legend, in_view)
     return figure

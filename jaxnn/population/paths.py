@@ -123,6 +123,7 @@ def penalty_path(
 
     rows = whole.rows.data
     weight = np.ones(len(rows.y)) if rows.weight is None else rows.weight
+    require.count("folds", folds, least=2)
     parts = [part.weight for part in datasets.folds(replace(rows, weight=weight), folds, seed)]
     if not all(0 < np.count_nonzero(own) < np.count_nonzero(weight) for own in parts):
         raise ValueError(f"some of the {folds} folds have no row of a weight above 0; use fewer")

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from statsmodels.formula.api import ols
 
 import jaxnn as jn
 
@@ -57,3 +58,28 @@ def test_a_second_fit_leaves_no_stale_figure(jaxnn):
     Path("jaxnn-out", "mine.png").touch()
     jaxnn("fit", "t.csv", "--target", "a", "--model", "mlp", "--epochs", 1)
     assert {path.stem for path in MODEL.parent.glob("*.png")} == {"cost", "predictions", "mine"}
+
+
+@pytest.mark.parametrize("robust", [False, True])
+def test_the_coefficients_are_statsmodels_with_references_and_aliases_named(jaxnn, robust):
+    table = INPUTS.assign(town=np.array(["Ayr", "Bath", "Cork"])[INPUTS.index % 3])
+    noise = np.random.default_rng(1).normal(size=2000) * (1 + INPUTS.a**2)
+    table = table.assign(y=table.a + (table.town == "Cork") + noise)
+    table.assign(twice=2 * table.b).to_csv("t.csv", index=False)
+    out = jaxnn("fit", "t.csv", "--target", "y", "--holdout", 0, *["--robust"] * robust)[1]
+    assert "Reference categories: town = Ayr." in out
+    written = pd.read_csv(MODEL.parent / "coefficients.csv", index_col="term")
+    assert written.note.dropna().to_dict() == {"b": "aliased", "twice": "aliased"}
+    theirs = ols("y ~ a + b + town", table).fit(cov_type="HC0" if robust else "nonrobust")
+    for ours, name in [("a", "a"), ("town = Cork", "town[T.Cork]"), ("(intercept)", "Intercept")]:
+        expected = theirs.params[name], theirs.bse[name], theirs.pvalues[name]
+        found = written.loc[ours, ["estimate", "standard_error", "p_value"]]
+        assert tuple(found) == pytest.approx(expected, rel=1e-6)
+
+
+def test_a_wide_tables_coefficients_are_all_written_as_text(jaxnn):
+    wide = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 251))).add_prefix("=c")
+    wide.to_csv("t.csv", index=False)
+    assert "251 coefficients are in" in jaxnn("fit", "t.csv", "--target", "=c250")[1]
+    terms = pd.read_csv(MODEL.parent / "coefficients.csv").term
+    assert list(terms[1:]) == [f"'=c{n}" for n in range(250)]

@@ -13,9 +13,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import jaxnn as jn
+import jaxnn.sklearn
 from jaxnn.sklearn import LinearRegression, LogisticRegression, MLPClassifier, MLPRegressor, load
 from jaxnn.testing import assert_close
-from tests.helpers import IRIS, assert_same
+from tests.helpers import IRIS, assert_same, coefficients
 
 X = pd.DataFrame(IRIS.x, columns=list("abcd"))
 NAMES = np.array(["setosa", "007", "=1+1"])[IRIS.y]
@@ -33,6 +34,40 @@ def test_linear_regression_matches_scikit_learn(y):
     for name in ("coef_", "intercept_"):
         assert_close(getattr(ours, name), getattr(theirs, name))
     assert_close(ours.predict(X[["a", "b"]]), theirs.predict(X[["a", "b"]]))
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(
+    ("name", "settings", "exactly"),
+    [
+        ("Ridge", {"alpha": 3}, {"solver": "svd"}),
+        ("Lasso", {"alpha": 0.05}, {"tol": 1e-14, "max_iter": 10**6}),
+        ("ElasticNet", {"alpha": 0.1}, {"tol": 1e-14, "max_iter": 10**6}),
+        ("PoissonRegressor", {"alpha": 0.1}, {"solver": "newton-cholesky", "tol": 1e-12}),
+    ],
+)
+def test_penalised_regressions_match_scikit_learn(name, settings, exactly, intercept, tmp_path):
+    x, y, weight = X[["a", "b", "c"]], X.d, np.arange(150) % 4
+    ours = getattr(jaxnn.sklearn, name)(fit_intercept=intercept, **settings).fit(x, y, weight)
+    theirs = getattr(linear_model, name)(fit_intercept=intercept, **settings, **exactly)
+    theirs.fit(x, y, weight)
+    assert_close(coefficients(ours), coefficients(theirs), rtol=0, atol=1e-6)
+    assert ((ours.coef_ == 0) == (theirs.coef_ == 0)).all()
+    ours.save(tmp_path / "model")
+    assert load(tmp_path / "model").score(x, y) == pytest.approx(theirs.score(x, y))
+
+
+@pytest.mark.parametrize("l1_ratio", [0.5, 1])
+def test_l1_ratio_matches_scikit_learn(l1_ratio):
+    x = StandardScaler().fit_transform(X)
+    ours = LogisticRegression(C=0.1, l1_ratio=l1_ratio).fit(x, NAMES)
+    theirs = linear_model.LogisticRegression(
+        solver="saga", l1_ratio=l1_ratio, tol=1e-12, max_iter=10**5
+    )
+    theirs.set_params(**({"alpha": 10} if "alpha" in theirs.get_params() else {"C": 0.1}))
+    theirs.fit(x, NAMES)
+    assert_close(coefficients(ours), coefficients(theirs), rtol=0, atol=1e-6)
+    assert ((ours.coef_ == 0) == (theirs.coef_ == 0)).all()
 
 
 @pytest.mark.parametrize("class_weight", ["balanced", {"setosa": 3.0}])

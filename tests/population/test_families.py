@@ -1,0 +1,40 @@
+"""Resamples of one regression share work, and each is still the fit that it would be alone."""
+
+import warnings
+
+import numpy as np
+import pytest
+from scipy.special import expit
+
+import jaxnn as jn
+from jaxnn.testing import assert_close
+from tests.helpers import uneven_table
+
+X, SIGNAL = uneven_table(200, 6)
+RNG = np.random.default_rng(1)
+LABELS = 1 * (RNG.random(200) < expit(SIGNAL))
+RARE = np.isin(np.arange(200), [LABELS.argmin(), LABELS.argmax()])  # A resample may miss either.
+
+
+@pytest.mark.parametrize("x", [X, np.column_stack([X, RARE])], ids=["plain", "rare flag"])
+@pytest.mark.parametrize(
+    ("model", "y", "cost"),
+    [
+        (jn.LinearRegression(), SIGNAL + RNG.normal(size=200), None),
+        (jn.LinearRegression(), SIGNAL + RNG.normal(size=200), jn.SquaredError(l1=10)),
+        (jn.LogisticRegression(), LABELS, None),
+        (jn.LinearRegression(link="log"), RNG.poisson(np.exp(SIGNAL)), jn.Poisson(0.5)),
+    ],
+    ids=["linear", "lasso", "logistic", "poisson"],
+)
+def test_each_resample_is_its_lone_fit(model, x, y, cost):
+    resamples = jn.datasets.bootstrap(jn.Data(x, y), 16)
+    with warnings.catch_warnings(action="ignore", category=jn.ConvergenceWarning):
+        runs = jn.fit_many(model, resamples, cost)
+        alone = [jn.fit(model, rows, cost) for rows in resamples]
+    for number, expected in enumerate(alone):
+        member = runs[number, 0]
+        assert member.status == expected.status
+        if expected.status == "converged":
+            assert_close(member.params, expected.params, rtol=1e-6, atol=1e-7)
+            assert member.cost == pytest.approx(expected.cost, rel=1e-9)

@@ -1,0 +1,115 @@
+"""The l1 penalty and its path, against scikit-learn."""
+
+import io
+
+import numpy as np
+import pytest
+from scipy.special import expit, softmax
+from sklearn import linear_model
+
+import jaxnn as jn
+from jaxnn import plot
+from jaxnn.testing import assert_close
+from tests.helpers import IRIS, coefficients, uneven_table
+
+LINEAR, EXACTLY = jn.LinearRegression(), {"tol": 1e-14, "max_iter": 10**6}
+
+
+def noisy(rows, columns):
+    x, signal = uneven_table(rows, columns)
+    return x, signal + np.random.default_rng(1).normal(0, 0.3, rows)
+
+
+def assert_same_zeros_and_close(fit, theirs):
+    assert fit.status == "converged"
+    assert 0 < np.count_nonzero(theirs.coef_) < theirs.coef_.size
+    assert_close(coefficients(fit), coefficients(theirs), rtol=0, atol=1e-6)
+    assert ((coefficients(fit) == 0) == (coefficients(theirs) == 0)).all()
+
+
+@pytest.mark.parametrize("l1_ratio", [1, 0.4])
+@pytest.mark.parametrize(
+    ("shape", "alpha"), [((300, 12), 0.05), ((50, 200), 0.05), ((60, 1500), 0.01)]
+)
+def test_scikit_learns_zeros_and_coefficients(shape, alpha, l1_ratio):
+    x, y = noisy(*shape)
+    weight = 1.0 + np.arange(len(y)) % 3
+    total = alpha * weight.sum()
+    cost = jn.SquaredError(l1=total * l1_ratio, l2=total * (1 - l1_ratio))
+    theirs = linear_model.ElasticNet(alpha, l1_ratio=l1_ratio, **EXACTLY).fit(x, y, weight)
+    assert_same_zeros_and_close(jn.fit(LINEAR, jn.Data(x, y, weight=weight), cost), theirs)
+
+
+def test_a_penalty_for_each_input_is_one_on_standardised_columns():
+    x, y = noisy(300, 12)
+    own = jn.fit(LINEAR, jn.Data(x, y), jn.SquaredError(l1=20 * x.std(axis=0)))
+    shared = jn.fit(LINEAR, jn.Data(x / x.std(axis=0), y), jn.SquaredError(l1=20))
+    assert_close(own.params.weight * x.std(axis=0), shared.params.weight, rtol=1e-7, atol=0)
+
+
+@pytest.mark.parametrize("kind", ["binary", "multinomial", "poisson"])
+def test_other_likelihoods_meet_the_conditions_for_an_optimum(kind):
+    x, signal = uneven_table(300, 12)
+    rng, logistic = np.random.default_rng(1), jn.LogisticRegression()
+    model, cost, mean, x, y = {
+        "binary": (logistic, jn.CrossEntropy, expit, x, rng.random(300) < expit(2 * signal)),
+        "multinomial": (logistic, jn.CrossEntropy, lambda z: softmax(z, 1), IRIS.x, IRIS.y),
+        "poisson": (
+            jn.LinearRegression(link="log"),
+            jn.Poisson,
+            np.exp,
+            x,
+            rng.poisson(np.exp(signal)),
+        ),
+    }[kind]
+    weight, bias = jn.fit(model, jn.Data(x, y), cost(l1=8)).params
+    pulls = (np.eye(3)[y] if kind == "multinomial" else y[:, None]) - mean(x @ weight.T + bias)
+    slopes, is_used = pulls.T @ x, weight != 0
+    assert 0 < is_used.sum() < is_used.size
+    assert_close(slopes[is_used], 8 * np.sign(weight[is_used]), rtol=0, atol=1e-5)
+    assert (abs(slopes[~is_used]) < 8).all()
+    assert abs(pulls.sum(axis=0)).max() < 1e-5
+
+
+@pytest.fixture(scope="module")
+def path():
+    return jn.penalty_path(LINEAR, jn.Data(*noisy(120, 12)), penalties=12, folds=3)
+
+
+def test_a_path_is_scikit_learns_on_the_same_folds(path):
+    x, y = noisy(120, 12)
+    folds = [part.weight > 0 for part in jn.datasets.folds(jn.Data(x, y), 3, 0)]
+    splits = [(np.flatnonzero(own), np.flatnonzero(~own)) for own in folds]
+    alphas = path.penalties / 120
+    assert_close(alphas, linear_model.LassoCV(alphas=12).fit(x, y).alphas_, rtol=1e-5)
+    theirs = linear_model.LassoCV(alphas=alphas, cv=splits, **EXACTLY).fit(x, y)
+    assert_close(2 * path.scores, theirs.mse_path_.T, rtol=1e-6)
+    assert_same_zeros_and_close(path.best, theirs)
+    used = np.count_nonzero(path.runs[0].params.weight[:, 0], axis=1)
+    assert used[0] == 0 < used[1]
+    assert path.sparsest_index < path.best_index
+
+
+def test_a_paths_figure_shows_its_coefficients_and_scores(path):
+    figure = plot.penalty_path(path, [rf"$\bad{n}$" for n in range(12)])
+    figure.savefig(io.BytesIO(), dpi=30)
+    left, right = figure.axes
+    weights = path.runs[0].params.weight[:, 0].T
+    assert {tuple(line.get_ydata()) for line in left.lines[:-2]} == {
+        tuple(own) for own in weights if own.any()
+    }
+    assert_close(right.lines[0].get_ydata(), path.scores.mean(axis=0))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"cost": jn.SquaredError(l1=1.0)}, "no penalty"),
+        ({"l1_ratio": 2}, "l1_ratio"),
+        ({"penalties": [1, -1]}, "each penalty"),
+        ({"folds": 1}, "folds"),
+    ],
+)
+def test_a_path_refuses_bad_settings(settings, message):
+    with pytest.raises(ValueError, match=message):
+        jn.penalty_path(LINEAR, jn.Data(*noisy(120, 12)), **settings)
