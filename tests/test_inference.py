@@ -11,6 +11,7 @@ import statsmodels.api as sm
 from scipy import sparse, special
 
 import jaxnn as jn
+from jaxnn.testing import assert_close
 from reference.datasets import nist as nist_problem
 from reference.datasets import nist_deviations
 from tests.helpers import IRIS, IRIS_NET, sgd
@@ -226,3 +227,45 @@ def test_other_rows_and_other_models_are_refused():
     with pytest.raises(ValueError, match="fit of a regression"):
         inferred(IRIS_NET, IRIS, None, jn.Recipe(sgd(0.1), steps=1))
     assert inferred(LINE, jn.Data([0, 1], [1, 3])).reasons == ["too few rows"] * 2
+
+
+@pytest.mark.parametrize("robust", [False, True])
+def test_rates_weighted_by_exposure_are_counts_with_an_offset(robust):
+    rng = np.random.default_rng(0)
+    x, exposure = rng.normal(size=(300, 2)), rng.integers(1, 1000, 300)
+    counts = rng.poisson(exposure * rng.gamma(2, np.exp(x[:, 0]) / 100))
+    data = jn.Data(x, counts / exposure, weight=exposure)
+    table = jn.inference(jn.fit(jn.LinearRegression(link="log"), data), data, robust)
+    theirs = sm.GLM(counts, sm.add_constant(x), sm.families.Poisson(), exposure=exposure)
+    theirs = theirs.fit(tol=1e-12, cov_type="HC0" if robust else "nonrobust")
+    assert_close((table.standard_error, table.aic), (theirs.bse, theirs.aic), rtol=1e-6, atol=0)
+    assert robust or "too small" in table.notes[0]
+
+
+@pytest.mark.parametrize("robust", [False, True])
+def test_weights_as_precisions_are_weighted_least_squares(robust):
+    rng = np.random.default_rng(0)
+    x, weight = rng.normal(size=(300, 2)), rng.uniform(0.1, 50, 300)
+    data = jn.Data(x, x[:, 0] + rng.normal(size=300) / weight**0.5, weight=weight)
+    table = jn.inference(jn.fit(jn.LinearRegression(), data), data, robust, weights="precisions")
+    theirs = sm.WLS(data.y, sm.add_constant(x), weight).fit(
+        cov_type="HC0" if robust else "nonrobust"
+    )
+    assert_close((table.low, table.aic), (theirs.conf_int()[:, 0], theirs.aic), rtol=1e-6, atol=0)
+
+
+def test_huber_gives_no_errors_from_a_handful_of_rows():
+    x, noise = np.random.default_rng(0).normal(size=(2, 300))
+    data = jn.Data(x, 1e4 * (x + noise))
+    table = jn.inference(jn.fit(jn.LinearRegression(), data, jn.Huber()), data)
+    assert table.reasons == ["no curvature"] * 2
+
+
+@pytest.mark.filterwarnings("ignore::jaxnn.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("means", "reasons"), [([1e6, 2, 0], ["", "", "separated"]), ([0, 0, 0], ["separated"] * 3)]
+)
+def test_only_groups_of_zeros_are_separated(means, reasons):
+    group = np.arange(300) % 3
+    data = jn.Data(np.eye(3)[group, 1:], np.random.default_rng(0).poisson(np.take(means, group)))
+    assert jn.inference(jn.fit(jn.LinearRegression(link="log"), data), data).reasons == reasons

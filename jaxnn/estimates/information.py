@@ -69,12 +69,17 @@ class Information(NamedTuple):
 
 
 def information(
-    problem: Problem, layer: Layer, rows: Data, coordinates: Coordinates, robust: bool
+    problem: Problem,
+    layer: Layer,
+    rows: Data,
+    precisions: PerRow,
+    coordinates: Coordinates,
+    robust: bool,
 ) -> Information:
-    """`rows` have weights, all above 0."""
+    """`rows` have weights, all above 0. Each is a row's number of copies times its precision."""
     cost = as_cost(problem.cost)
     if sees_parameters(cost) or has_own_equation(problem.model):
-        return _of_whole_cost(problem, layer, rows, coordinates)
+        return _of_whole_cost(problem, layer, rows, precisions, coordinates)
     logits = logits_of(layer, rows.x, coordinates.shift)
     output, weight = problem.model.output, rows.weight  # type: ignore[attr-defined]
     derivatives = row_derivatives(cost, output, problem.n_outputs, rows.y.shape[1], full=True)
@@ -86,7 +91,7 @@ def information(
             bends = wanted["expected"] = derivatives(logits, np.exp(logits))[2]
         pearson = weight @ (slopes**2 / bends.diagonal(axis1=1, axis2=2))
     if robust:
-        wanted["scatter"] = slopes[:, :, None] * slopes[:, None, :]
+        wanted["scatter"] = precisions[:, None, None] * slopes[:, :, None] * slopes[:, None, :]
     slope, sums = _summed(rows, coordinates, slopes, wanted)
     curvature = bends.trace(axis1=1, axis2=2)
     return Information(
@@ -97,7 +102,7 @@ def information(
         sums.get("scatter"),
         pearson,
         curvature,
-        float((weight * (slopes**2).sum(axis=1)).sum() / (weight * curvature).sum()),
+        float((weight * precisions * (slopes**2).sum(axis=1)).sum() / (weight * curvature).sum()),
     )
 
 
@@ -162,7 +167,7 @@ def _gram(design: Matrix, weight: PerRow) -> Matrix:
 
 
 def _of_whole_cost(
-    problem: Problem, layer: Layer, rows: Data, coordinates: Coordinates
+    problem: Problem, layer: Layer, rows: Data, precisions: PerRow, coordinates: Coordinates
 ) -> Information:
     """For code of the user's that sees the parameters or the inputs."""
     cost, model, to_user = as_cost(problem.cost), problem.model, coordinates.to_user
@@ -183,7 +188,7 @@ def _of_whole_cost(
 
     def derivatives(zero: jax.Array, rows: Data) -> tuple[jax.Array, ...]:
         slopes = jax.jacfwd(losses)(zero, rows)
-        scatter = (slopes.T * rows.weight[None]) @ slopes
+        scatter = (slopes.T * (rows.weight * precisions)[None]) @ slopes
         return *jax.value_and_grad(total)(zero, rows), jax.hessian(total)(zero, rows), scatter
 
     with precision("float64"):
