@@ -1,5 +1,6 @@
 """A path of penalties, with cross-validation, as one population."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,14 +12,16 @@ from jaxnn.costs import Cost, default_cost, sees_parameters
 from jaxnn.data import Data
 from jaxnn.models import Layer, Linear
 from jaxnn.population.fitting import fit_many
+from jaxnn.sparse import dense
 from jaxnn.training.fit import announce, solve
 from jaxnn.training.preparing.prepare import prepare
 from jaxnn.training.problem import Problem
-from jaxnn.training.regression.conclusion import held_out_cost
 from jaxnn.training.regression.derivatives import row_derivatives
+from jaxnn.training.regression.evaluation import held_out_cost
 from jaxnn.training.results.fit import Fit
 from jaxnn.training.results.population import Population
-from jaxnn.training.scaling.column_stats import reciprocal
+from jaxnn.training.scaling.column_stats import column_spreads, reciprocal, shares
+from jaxnn.training.scaling.sparse import sparse_moments
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,6 +91,7 @@ def penalty_path(
         l1_ratio: The share of each penalty that is `l1`. The rest is `l2`.
         penalties: Their values, or how many. They then run from the weakest that leaves no input
             in use, down to a thousandth of that; to a hundredth with more inputs than rows.
+            They go on until the `l2` is as slight.
         seed: Picks the folds.
     """
     require.instance("model", model, Linear)
@@ -106,10 +110,8 @@ def penalty_path(
     factors: Any = np.array(cost.l1) if cost.l1 else 1.0
     whole = prepare(model, data, require.with_fields(cost, l1=cost.l1 or 1.0))
     if np.ndim(penalties) == 0:
-        top = _strongest(whole, require.with_fields(cost, l1=0.0), factors) / max(l1_ratio, 1e-3)
-        span = 1e-3 if whole.rows.n_train > whole.n_inputs else 1e-2
-        span *= span if l1_ratio == 0 else 1
-        values = top * np.geomspace(1, span, require.count("penalties", penalties, least=2))
+        ends = _range(whole, require.with_fields(cost, l1=0.0), factors, l1_ratio)
+        values = np.geomspace(*ends, require.count("penalties", penalties, least=2))
     else:
         values = -np.sort([-require.number("each penalty", each) for each in penalties])  # type: ignore[union-attr]
 
@@ -137,21 +139,43 @@ def penalty_path(
         )
     path = PenaltyPath(values, runs, np.array(scores))
     announce(path.best)
+    is_last = path.best_index == len(values) - 1 and values[-1] > 0
+    if is_last and np.ndim(penalties) == 0 and values[path.sparsest_index] < 2 * values[-1]:
+        warnings.warn(
+            f"The held-out cost is still falling at the weakest penalty, {values[-1]:.3g}. Give "
+            "weaker `penalties`, or put the columns on one scale.",
+            stacklevel=2,
+        )
     return path
 
 
-def _strongest(whole: Problem, cost: Cost, factors: Any) -> float:
-    """The largest slope that any weight has at zero."""
-    rows, n_rows = whole.rows.data, whole.rows.n_train
-    blind = solve(prepare(whole.model, replace(rows, x=np.zeros(n_rows)), cost), progress=False)
+def _range(whole: Problem, cost: Cost, factors: Any, l1_ratio: float) -> tuple[float, float]:
+    """The strongest and the weakest penalty, by the fit to the inputs that none acts on.
+
+    An `l1` holds a weight at zero if it outweighs its slope. An `l2` halves one whose curvature
+    it equals.
+    """
+    rows, inverse = whole.rows.data, reciprocal(np.broadcast_to(factors, whole.n_inputs))
+    x = np.zeros(len(rows.y)) if inverse.all() else dense(rows.x[:, np.flatnonzero(inverse == 0)])
+    free = solve(prepare(whole.model, replace(rows, x=x), cost), progress=False)
     output = whole.model.output  # type: ignore[attr-defined]
     derivatives = row_derivatives(cost, output, whole.n_outputs, rows.y.shape[1], full=False)
-    slopes = derivatives(blind.logits(np.zeros(n_rows)).reshape(n_rows, -1), rows.y)[1].T
-    pulls = slopes * (1.0 if rows.weight is None else rows.weight)
-    shift = whole.scaling.x_shift  # type: ignore[union-attr]
-    sums = (
-        pulls @ rows.x - np.outer(pulls.sum(axis=1), shift)
-        if whole.sparse
-        else pulls @ (rows.x - shift)
-    )
-    return float((np.abs(sums) * reciprocal(np.asarray(factors))).max()) * (1 + 1e-6) or 1.0
+    _, slopes, bends = derivatives(free.logits(x).reshape(len(x), -1), rows.y)
+    (share, total), span = shares(rows), 1e-3 if len(x) > whole.n_inputs else 1e-2
+    pulls, shift = total * share * slopes.T, whole.scaling.x_shift  # type: ignore[union-attr]
+    if whole.sparse:
+        sums = pulls @ rows.x - np.outer(pulls.sum(axis=1), shift)
+        spreads = sparse_moments(rows.x, share, whole.model.intercept)[1]  # type: ignore[attr-defined]
+    else:
+        sums, spreads = pulls @ (rows.x - shift), column_spreads(rows.x, shift, share)
+    slope = float((np.abs(sums) * inverse).max()) * (1 + 1e-6) or 1.0
+    if l1_ratio == 1:
+        return slope, span * slope
+    # A cost with corners has its curvature there, where no row shows it.
+    bend = max((share @ bends).max(), (share @ np.abs(slopes)).max() / (rows.y.std() or np.inf))
+    curvatures = total * bend * (spreads * inverse) ** 2 / (1 - l1_ratio)
+    most = float(curvatures.max()) or 1.0
+    least = float(curvatures[curvatures > 0].min(initial=most))
+    if l1_ratio == 0:
+        return 100 * most, span * least
+    return slope / l1_ratio, span * min(slope / l1_ratio, least)

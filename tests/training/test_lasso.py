@@ -90,6 +90,29 @@ def test_a_path_is_scikit_learns_on_the_same_folds(path):
     assert path.sparsest_index < path.best_index
 
 
+@pytest.mark.parametrize("l1_ratio", [0, 0.5])
+@pytest.mark.parametrize("size", [1e-6, 1e6])
+def test_a_path_with_an_l2_suits_targets_in_any_units(path, l1_ratio, size):
+    x, y = noisy(120, 12)
+    own = jn.penalty_path(LINEAR, jn.Data(x, size * y), l1_ratio=l1_ratio, penalties=12, folds=3)
+    scores = own.scores.mean(axis=0) / size**2
+    assert scores.min() < 1.2 * path.scores.mean(axis=0).min() < scores[0] / 2
+
+
+def test_a_path_starts_from_the_fit_to_the_inputs_without_a_penalty():
+    x, y = noisy(120, 12)
+    cost = jn.SquaredError(l1=[1] * 11 + [0])
+    own = jn.penalty_path(LINEAR, jn.Data(x, y + 1e3 * x[:, -1]), cost, penalties=12, folds=3)
+    used = np.count_nonzero(own.runs[0].params.weight[:, 0], axis=1)
+    assert used[0] == 1 < used[1]
+
+
+def test_a_path_that_ends_too_soon_says_so():
+    x, y = noisy(120, 12)
+    with pytest.warns(UserWarning, match="still falling"):
+        jn.penalty_path(LINEAR, jn.Data(x, y + 1e3 * x[:, -1]), penalties=12, folds=3)
+
+
 def test_a_paths_figure_shows_its_coefficients_and_scores(path):
     figure = plot.penalty_path(path, [rf"$\bad{n}$" for n in range(12)])
     figure.savefig(io.BytesIO(), dpi=30)
