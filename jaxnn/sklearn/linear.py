@@ -101,6 +101,11 @@ class _Penalised(_Linear):
     tol: float | None = None
     max_iter: int | None = None
 
+    def _rows(self, *arguments: Any, **settings: Any) -> Data:
+        data = super()._rows(*arguments, **settings)
+        is_column = np.shape(data.y)[1:] == (1,)  # scikit-learn's flatten it.
+        return replace(data, y=np.ravel(data.y)) if is_column else data
+
     @property
     def n_iter_(self) -> int:
         return max(self.fits_[0].steps, 1)  # As in scikit-learn, a start at the optimum counts.

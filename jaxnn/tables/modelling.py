@@ -20,7 +20,7 @@ from jaxnn.training.networks.defaults import network_recipe
 from jaxnn.training.preparing.prepare import prepare
 from jaxnn.training.problem import Problem
 from jaxnn.training.recipe.status import Status
-from jaxnn.training.regression.conclusion import separating_inputs
+from jaxnn.training.regression.verdicts import separating_inputs
 from jaxnn.training.results.fit import Fit
 from jaxnn.training.scaling.column_stats import usual_values
 

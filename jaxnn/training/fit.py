@@ -99,5 +99,7 @@ def announce(fit: Fit, category: type[Warning] = ConvergenceWarning, stacklevel:
             "The fit stopped short of its optimum, because some values lie too far from the rest "
             "of their column. If they stand for gaps, as 1e30 may, fill or drop them."
         )
+        if fit.problem.sparse:
+            message += " Or two columns are nearly the same; keep one, and their difference."
         warnings.warn(message, category, stacklevel=stacklevel)
     return fit

@@ -53,6 +53,7 @@ def test_penalised_regressions_match_scikit_learn(name, settings, exactly, inter
     theirs.fit(x, y, weight)
     assert_close(coefficients(ours), coefficients(theirs), rtol=0, atol=1e-6)
     assert ((ours.coef_ == 0) == (theirs.coef_ == 0)).all()
+    assert clone(ours).fit(x, X[["d"]]).predict(x).shape == (150,)
     ours.save(tmp_path / "model")
     assert load(tmp_path / "model").score(x, y) == pytest.approx(theirs.score(x, y))
 

@@ -75,11 +75,44 @@ def test_hubers_clipped_errors_balance(delta):
     assert abs(sm.add_constant(X / X.std(axis=0)).T @ pulls).max() < 1e-6 * len(X)
 
 
-def test_counts_that_are_all_zero_in_one_group_have_no_optimum():
+@pytest.mark.parametrize("cost", [jn.Poisson(), jn.SquaredError(), jn.Huber()])
+def test_a_group_of_zeros_leaves_a_log_link_no_optimum(cost):
     flag = np.arange(300) < 20
+    data = jn.Data(np.column_stack([X, flag]), COUNTS * ~flag)
     with pytest.warns(jn.ConvergenceWarning, match="separa"):
-        fit = jn.fit(LOG_LINEAR, jn.Data(np.column_stack([X, flag]), COUNTS * ~flag))
-    assert fit.status == "separable"
+        fit = jn.fit(LOG_LINEAR, data, cost)
+    assert jn.inference(fit, data).reasons == [""] * 7 + ["separated"]
+
+
+@pytest.mark.parametrize("size", [1e-9, 1, 1e9])
+@pytest.mark.parametrize("cost", [jn.Poisson(), jn.Gamma(), jn.SquaredError()])
+def test_a_column_of_ones_serves_as_a_log_links_intercept(cost, size):
+    model, y = jn.LinearRegression(link="log", intercept=False), size * AMOUNTS
+    fit = jn.fit(model, jn.Data(sm.add_constant(X), y), cost)
+    assert fit.status == "converged"
+    expected = coefficients(jn.fit(LOG_LINEAR, jn.Data(X, y), cost))
+    assert_close(fit.params.weight[0], expected, rtol=1e-6, atol=0)
+
+
+def test_a_quantile_lasso_that_fillers_defeat_says_so():
+    x = X.copy()
+    x[:5, 1:3] = 999_999_999
+    with pytest.warns(jn.ConvergenceWarning, match="too far"):
+        jn.fit(LINEAR, jn.Data(x, HEAVY_TAILED), jn.Quantile(l1=3))
+
+
+def test_small_counts_are_fitted_beside_huge_ones():
+    group = np.arange(300) % 3
+    x, y = np.eye(3)[group, 1:], COUNTS * np.where(group, 1, 1e12)
+    expected = np.bincount(group, y) / 100
+    assert_close(jn.fit(LOG_LINEAR, jn.Data(x, y)).predict(x[:3]), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("cost", [jn.Huber(), jn.Quantile()])
+def test_a_filler_among_the_targets_does_not_spoil_a_network(cost):
+    x = np.random.default_rng(0).uniform(-2, 2, 2000)
+    y = np.where(np.arange(2000) % 100 == 0, 999_999_999, np.sin(2 * x))
+    assert abs(jn.fit(jn.MLP(), jn.Data(x, y), cost).predict(x) - np.sin(2 * x)).mean() < 0.05
 
 
 @pytest.mark.parametrize(

@@ -60,6 +60,17 @@ def test_any_layout_gives_the_same_fit_and_is_left_as_it_was():
     assert halves.nnz == 2 * X.nnz
 
 
+def test_start_and_end_times_are_told_apart():
+    rng = np.random.default_rng(0)
+    start, duration = 1.7e12 + rng.integers(10**11, size=3000), rng.integers(4, size=3000)
+    x = sparse.hstack([X, np.column_stack([start, start + duration])])
+    fit = jn.fit(jn.LinearRegression(), jn.Data(x, 3 * duration + rng.normal(size=3000)))
+    assert fit.params.weight[0, -1] == pytest.approx(3, abs=0.1)
+    wide = sparse.hstack([x, sparse.csr_array((3000, 10**5))])  # Too large to be made dense.
+    with pytest.warns(jn.ConvergenceWarning, match="nearly the same"):
+        jn.fit(jn.LinearRegression(), jn.Data(wide, 3.0 * duration))
+
+
 def test_a_gap_is_refused_with_its_row():
     x = X.tolil()
     x[17, 3] = np.nan

@@ -24,6 +24,7 @@ from jaxnn.ownership import is_stock
 from jaxnn.runtime.precision import precision
 from jaxnn.shapes import Scalar
 from jaxnn.training.problem import Problem
+from jaxnn.training.scaling.limits import log_means
 from jaxnn.training.scaling.scaling import Scaling
 
 _ROWS = 64
@@ -69,13 +70,16 @@ def splits_into_rows(problem: Problem, train: Data) -> bool:
     )
 
 
-def cost_sizes(cost: CostLike, scaling: Scaling, in_own_units: bool) -> np.ndarray:
+def cost_sizes(problem: Problem, scaling: Scaling, in_own_units: bool) -> np.ndarray:
     """What the descent divides the user's cost by: `()`, or `(outputs,)` to balance them.
 
     `in_own_units` says that the cost is handed the user's outputs, and not scaled ones.
     """
+    cost = problem.cost
     if scaling.log_link:
-        return np.asarray(_curvature(cost, np.exp(scaling.y_shift.mean())))
+        has_bias = getattr(problem.model, "intercept", True)
+        levels = scaling.y_shift if has_bias else log_means(problem.rows.train)
+        return np.asarray(_curvature(cost, np.exp(levels.mean())))
     if not scaling.scales_targets:
         return np.ones(())
     spreads = scaling.y_scale

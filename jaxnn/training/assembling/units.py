@@ -21,7 +21,7 @@ def units_of(problem: Problem) -> tuple[Units, Units | None]:
     is_raw = leaves_rows_raw(problem.model, problem.cost, scaling)
     converts = converts_outputs(problem.model, problem.cost, scaling)
     as_sklearn, in_own_units = problem.recipe.conventions == "sklearn", is_raw or converts
-    sizes = cost_sizes(problem.cost, scaling, in_own_units)
+    sizes = cost_sizes(problem, scaling, in_own_units)
     # Outputs that are scaled apart are balanced, and the descent's cost then has no unit.
     unit = sizes.item() if sizes.ndim == 0 else 1.0
     deferred = scaling.deferred and problem.small_width is None

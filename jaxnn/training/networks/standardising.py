@@ -8,7 +8,6 @@ from jaxnn.costs import CostLike
 from jaxnn.data import Data
 from jaxnn.models import Model
 from jaxnn.shapes import Matrix, PerColumn, PerRow
-from jaxnn.training.networks.outliers import ordinary_bounds
 from jaxnn.training.scaling.column_stats import (
     column_extremes,
     column_spreads,
@@ -17,7 +16,8 @@ from jaxnn.training.scaling.column_stats import (
     shares,
     with_ranges_of_flags,
 )
-from jaxnn.training.scaling.limits import centres, needs_raw_rows
+from jaxnn.training.scaling.limits import centres, needs_raw_rows, targets_that_count
+from jaxnn.training.scaling.outliers import ordinary_bounds
 from jaxnn.training.scaling.scaling import Scaling
 
 _FAR_OUT = 10  # In scaled units, as the root mean square of a whole column.
@@ -54,7 +54,7 @@ def widened(scaling: Scaling, model: Model, cost: CostLike, train: Data) -> Scal
         scaling = replace(scaling, x_map=x_map, bounds=bounds)
     if scaling.log_link or not scaling.scales_targets:
         return scaling
-    spread = column_spreads(train.y, scaling.y_shift, share)
+    spread = column_spreads(targets_that_count(cost, train.y), scaling.y_shift, share)
     return replace(
         scaling, y_scale=np.where(spread > _FAR_OUT * scaling.y_scale, spread, scaling.y_scale)
     )

@@ -22,7 +22,7 @@ from jaxnn.training.preparing.specifying import spec_of, with_meaning
 from jaxnn.training.problem import EDITION, Problem
 from jaxnn.training.recipe.recipe import Recipe
 from jaxnn.training.recipe.watch import Watches, as_watches
-from jaxnn.training.regression.defaults import small_width, steps_before_host
+from jaxnn.training.regression.defaults import small_width, start_without_bias, steps_before_host
 from jaxnn.training.scaling.limits import leaves_rows_raw
 from jaxnn.training.scaling.scaling import Scaling, absorbs_scaling
 
@@ -144,6 +144,14 @@ def _settle_units(problem: Problem, train: Data, earlier: Problem | None, memo: 
         scaling = widened(scaling, model, cost, train)
     if problem.recipe.scale and scaling is None:
         scaling = _scaling(problem, train, memo)
+        lacks_bias = is_regression and not model.intercept and not has_own_equation(model)  # type: ignore[attr-defined]
+        if (
+            init is None
+            and lacks_bias
+            and scaling.log_link
+            and problem.n_outputs == train.y.shape[1]
+        ):
+            init = start_without_bias(train, scaling)
         if init is not None and absorbs_scaling(model):
             init = scaling.from_user(model, init)
 

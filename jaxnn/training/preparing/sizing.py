@@ -13,7 +13,9 @@ from jaxnn.models.sizes import Measures, Signature, assumed, looks_up, param_sha
 from jaxnn.sparse import is_sparse
 from jaxnn.targets import count_outputs
 from jaxnn.training.preparing import arguments
+from jaxnn.training.regression.defaults import MOST_MADE_DENSE
 from jaxnn.training.scaling.limits import needs_raw_rows
+from jaxnn.training.scaling.sparse import has_near_copies
 
 _FEW_VALUES = 1 << 20
 
@@ -28,7 +30,9 @@ def stays_sparse(model: Model, cost: CostLike, x: Any) -> bool:
     """A small or well-filled table is better dense, where its rank and its optimum are examined."""
     if not is_sparse(x) or not isinstance(model, Linear) or needs_raw_rows(model, cost):
         return False
-    return math.prod(x.shape) > max(_FEW_VALUES, 3 * x.nnz)
+    if (size := math.prod(x.shape)) <= max(_FEW_VALUES, 3 * x.nnz):
+        return False
+    return size > MOST_MADE_DENSE or not has_near_copies(x, model.intercept, 1e-3)
 
 
 def signature_for(model: Model, given: Any, rows: Data, is_scaled: bool) -> Signature:

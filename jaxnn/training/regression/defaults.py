@@ -33,12 +33,12 @@ from jaxnn.training.regression.newton import DENSE_LIMIT, ample_steps, newton
 from jaxnn.training.regression.orthants import orthant_lbfgs
 from jaxnn.training.regression.whitening import SMALL_TABLE, whitening
 from jaxnn.training.scaling.column_stats import real_spreads, reciprocal, shares
-from jaxnn.training.scaling.limits import centres, needs_raw_rows
+from jaxnn.training.scaling.limits import centres, log_means, needs_raw_rows
 from jaxnn.training.scaling.scaling import Scaling
 from jaxnn.training.scaling.sparse import sparse_moments
 
 _MOST_WHITENED = 1024  # Beyond this rank, whitening costs a logistic fit more than it saves.
-_MOST_MADE_DENSE = 50_000_000
+MOST_MADE_DENSE = 50_000_000
 SPARE_COLUMNS = 16
 MOST_KINKED = 2048
 """The most coefficients that the host solves for at once, under a cost with corners."""
@@ -71,7 +71,7 @@ def whitened_scaling(
     own = as_cost(cost)
     ridge = np.asarray(own.l2) / total / _starting_curvature(model, n_outputs)
     if has_log_link(model) and isinstance(own, Poisson):
-        ridge /= np.exp(y_shift.mean())  # Its curvature is the mean.
+        ridge /= np.exp(log_means(train).mean())  # Its curvature is the mean.
     if is_sparse(x):
         x_shift, spread = sparse_moments(x, share, model.intercept)  # type: ignore[attr-defined]
         varying = np.flatnonzero(spread) if spread.any() else np.zeros(1, int)
@@ -92,6 +92,18 @@ def whitened_scaling(
 def _factors(spread: PerColumn, ridge: PerColumn) -> PerColumn:
     """Those that give each coefficient the same curvature."""
     return np.where(spread > 0, reciprocal(np.hypot(spread, np.sqrt(ridge))), 0)
+
+
+def start_without_bias(train: Data, scaling: Scaling) -> Layer:
+    """Under a log link, weights that stand in for a bias at the targets' means, as far as any do.
+
+    From zero, targets far from 1 would put the descent where the cost is flat or overflows.
+    """
+    means, x_map = shares(train)[0] @ train.x, scaling.x_map
+    weight = x_map @ (means @ x_map) if x_map.ndim == 2 else x_map * (means * x_map)
+    weight *= reciprocal(np.abs(train.x @ weight).max())
+    levels = log_means(train)
+    return Layer(np.outer(levels, weight)[None], np.zeros((1, len(levels))))
 
 
 def uses_newton(problem: Problem) -> bool:
@@ -144,7 +156,7 @@ def steps_before_host(problem: Problem) -> int | None:
         return None
     cost, n_outputs = as_cost(problem.cost), problem.n_outputs
     if type(cost) in (Huber, Quantile):
-        is_large = problem.sparse and problem.n_inputs * problem.rows.n_train > _MOST_MADE_DENSE
+        is_large = problem.sparse and problem.n_inputs * problem.rows.n_train > MOST_MADE_DENSE
         if problem.n_inputs > MOST_KINKED or is_large or has_own_equation(problem.model):
             return None
         return 20  # No quasi-Newton method crosses the corners of such a cost quickly.

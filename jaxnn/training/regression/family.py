@@ -52,7 +52,7 @@ def are_curved(problems: Sequence[Problem], layers: Layer, tolerance: float | No
     if tolerance is None or type(cost) in (Huber, Quantile) or head.n_params > DENSE_LIMIT:
         return np.zeros(len(problems), bool)
     if type(cost) not in (CrossEntropy, Poisson):
-        return np.ones(len(problems), bool)
+        return np.full(len(problems), not scaling.log_link or head.rows.data.y.min() > 0)
     if scaling.x_map.ndim == 1 and not np.all(cost.l1):
         return np.zeros(len(problems), bool)
     is_held = np.all(cost.l1)  # Then only a bias could run away.

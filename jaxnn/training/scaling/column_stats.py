@@ -126,6 +126,13 @@ def far_columns(table: Matrix, spreads_about: Callable[[PerColumn], PerColumn]) 
     return np.flatnonzero(spreads_about(median) > 1e3 * usual)
 
 
+def least_difference(table: Matrix, centred: bool) -> float:
+    """How near its standardised columns come to being collinear, where they are not quite."""
+    table = table - table.mean(axis=0, dtype=np.float64) * centred
+    sizes = np.linalg.svd(table * reciprocal(np.linalg.norm(table, axis=0)), compute_uv=False)
+    return float(sizes[sizes > 1e-13].min(initial=1))
+
+
 def reciprocal(values: np.ndarray) -> np.ndarray:
     """1 / values, and 0 for a zero, which makes the descent ignore a constant column."""
     return 1 / np.where(values == 0, np.inf, values)

@@ -2,12 +2,18 @@
 
 import numpy as np
 
-from jaxnn.costs import CostLike, as_cost, is_least_squares, sees_parameters
+from jaxnn.costs import CostLike, Huber, Quantile, as_cost, is_least_squares, sees_parameters
 from jaxnn.data import Data
 from jaxnn.models import Model, gives_classes, has_log_link, has_own_equation
 from jaxnn.ownership import overrides
 from jaxnn.shapes import Matrix, PerColumn, PerRow
-from jaxnn.training.scaling.column_stats import column_means, column_spreads, shares
+from jaxnn.training.scaling.column_stats import (
+    column_extremes,
+    column_means,
+    column_spreads,
+    shares,
+)
+from jaxnn.training.scaling.outliers import ordinary_bounds
 from jaxnn.training.scaling.scaling import Scaling, absorbs_scaling
 
 
@@ -19,13 +25,25 @@ def target_scaling(
     has_units = not gives_classes(model) and not _is_altered(model)
     has_units &= n_outputs == train.y.shape[1]  # Only the cost knows what further outputs mean.
     if has_units and getattr(model, "output", None) == "exp":
-        means = centres(model, train.y, shares(train)[0]) * has_log_link(model)
-        return np.log(np.where(means > 0, means, 1)), np.ones(n_outputs)
+        has_bias = has_log_link(model) and getattr(model, "intercept", True)
+        return log_means(train) * has_bias, np.ones(n_outputs)
     if not has_units or not (scale == "all" or getattr(cost, "reads_only_errors", False)):
         return np.zeros(n_outputs), np.ones(n_outputs)
-    share, _ = shares(train)
-    shift = centres(model, train.y, share)
-    return shift, column_spreads(train.y, shift, share)
+    share, y = shares(train)[0], targets_that_count(cost, train.y)
+    shift = centres(model, y, share)
+    return shift, column_spreads(y, shift, share)
+
+
+def targets_that_count(cost: CostLike, y: Matrix) -> Matrix:
+    """A cost that gives an outlier no more pull than any large error is not scaled to suit it."""
+    bounds = ordinary_bounds(y, column_extremes(y)) if isinstance(cost, Huber | Quantile) else None
+    return y if bounds is None else np.clip(y, *bounds)
+
+
+def log_means(train: Data) -> PerColumn:
+    """Of the targets; 0 where a mean has none."""
+    means = column_means(train.y, shares(train)[0])
+    return np.log(np.where(means > 0, means, 1))
 
 
 def centres(model: Model, table: Matrix, share: PerRow) -> PerColumn:

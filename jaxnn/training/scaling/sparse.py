@@ -6,8 +6,10 @@ import numpy as np
 
 from jaxnn.shapes import PerColumn, PerRow
 from jaxnn.sparse import SparseRows
-from jaxnn.training.scaling.column_stats import EPSILON
+from jaxnn.training.scaling.column_stats import EPSILON, least_difference
 from jaxnn.training.scaling.scaling import Scaling
+
+_MOST_COMPARED = 256
 
 
 def sparse_moments(table: Any, share: PerRow, centred: bool) -> tuple[PerColumn, PerColumn]:
@@ -48,3 +50,13 @@ def has_far_values(table: Any) -> bool:
     columns, logs = table.indices[is_entry], np.log(sizes[is_entry])
     means = np.bincount(columns, logs) / np.maximum(np.bincount(columns), 1)
     return bool((logs - means[columns] > np.log(1e5)).any())
+
+
+def has_near_copies(table: Any, centred: bool, within: float) -> bool:
+    """Whether its well-filled columns are nearly collinear, as start and end times are.
+
+    Only whitening lets a descent tell such columns apart.
+    """
+    sample = table[:: -(-table.shape[0] // (8 * _MOST_COMPARED))]
+    filled = np.flatnonzero(2 * np.bincount(sample.indices) > sample.shape[0])[:_MOST_COMPARED]
+    return len(filled) > 1 and least_difference(sample[:, filled].toarray(), centred) < within
