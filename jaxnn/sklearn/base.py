@@ -130,7 +130,11 @@ class Regressor(RegressorMixin, Estimator):
 
     def _encoded(self, rows: Data, reset: bool, classes: Any) -> Data:
         y = check_array(rows.y, ensure_2d=False, input_name="y", dtype=np.float64)
-        return replace(rows, y=y)
+        return replace(rows, y=self._one_column(y) if y.shape[1:] == (1,) else y)
+
+    def _one_column(self, y: Matrix) -> np.ndarray:
+        """scikit-learn's estimators differ in whether they flatten it, and warn."""
+        return y
 
 
 class Classifier(ClassifierMixin, Estimator):

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import d2_tweedie_score
-from sklearn.utils import Tags
+from sklearn.utils import Tags, column_or_1d
 
 from jaxnn import models, require
 from jaxnn.costs import Cost, Poisson, SquaredError
@@ -101,10 +101,8 @@ class _Penalised(_Linear):
     tol: float | None = None
     max_iter: int | None = None
 
-    def _rows(self, *arguments: Any, **settings: Any) -> Data:
-        data = super()._rows(*arguments, **settings)
-        is_column = np.shape(data.y)[1:] == (1,)  # scikit-learn's flatten it.
-        return replace(data, y=np.ravel(data.y)) if is_column else data
+    def _one_column(self, y: Matrix) -> np.ndarray:
+        return column_or_1d(y, warn=not self.__sklearn_tags__().target_tags.multi_output)
 
     @property
     def n_iter_(self) -> int:
@@ -160,6 +158,7 @@ class PoissonRegressor(_Penalised):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.positive_only = True
+        tags.target_tags.multi_output = False  # It takes several, but that promises any sign.
         return tags
 
     def score(self, X: Values, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:

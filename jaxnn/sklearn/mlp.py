@@ -17,7 +17,7 @@ from jaxnn.models import MLP, Layer
 from jaxnn.models.layers import output_for
 from jaxnn.population.fitting import fit_many
 from jaxnn.population.resuming import resume
-from jaxnn.shapes import Matrix, PerColumn
+from jaxnn.shapes import Matrix, PerColumn, PerRow
 from jaxnn.sklearn.base import Classifier, Estimator, Regressor, Values, all_or_nothing, read_only
 from jaxnn.sklearn.mlp_recipe import continued, cost_and_recipe
 from jaxnn.training.fit import announce, solve
@@ -253,6 +253,7 @@ class MLPRegressor(Regressor, _Network):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.positive_only = self.loss == "poisson"
+        tags.target_tags.multi_output = self.loss != "poisson"  # That promises any sign.
         return tags
 
     @all_or_nothing
@@ -261,11 +262,8 @@ class MLPRegressor(Regressor, _Network):
         continues = self.__sklearn_is_fitted__()
         return self._train(self._rows(X, y, sample_weight, not continues), None, continues, True)
 
-    def _encoded(self, rows: Data, reset: bool, classes: Any) -> Data:
-        rows = super()._encoded(rows, reset, classes)
-        if rows.y.shape[1:] == (1,):
-            return replace(rows, y=column_or_1d(rows.y, warn=True))
-        return rows
+    def _one_column(self, y: Matrix) -> PerRow:
+        return column_or_1d(y, warn=True)
 
     def _output(self) -> str:
         if self.class_weight is not None:

@@ -204,7 +204,7 @@ def test_a_custom_value_must_come_back_with_its_arguments(path):
     jn.save(jn.fit_many(jn.LinearRegression(), LINE, [Absolute(1), Absolute(2)], recipe), path)
     with pytest.raises(ValueError, match=r"'Absolute' with l2=2\.0, .*load\(path, cost_2="):
         jn.load(path, cost=Absolute(1))
-    with pytest.raises(ValueError, match=r"l2=1\.0, but was given one with l2=2\.0"):
+    with pytest.raises(ValueError, match=r"l2=1\.0, l1=0\.0, but was given one with l2=2\.0"):
         jn.load(path, cost=Absolute(2), cost_2=Absolute(1))
     assert jn.load(path, cost=Absolute(1), cost_2=Absolute(2))[1, 0].cost_function.l2 == 2
 

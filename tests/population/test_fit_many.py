@@ -44,7 +44,8 @@ def test_lists_add_axes_in_order(sweep):
     assert_close(sweep.predict(XOR_AND.x, 1)[1, 1, 2, 1], member.predict(XOR_AND.x, 1), rtol=1e-6)
     assert sweep[..., 0].shape == (2, 2, 3)
     row = sweep[1].to_frame().iloc[-2]
-    assert row.tolist()[:7] == [1, 1, 2, 9, "max_steps", 9, 9]
+    names = ["data_index", "cost_index", "recipe_index", "l2", "seed", "status", "steps", "epochs"]
+    assert row[names].tolist() == [1, 1, 2, 0.1, 9, "max_steps", 9, 9]
 
 
 @given(st.tuples(st.integers(0, 1), st.integers(0, 1), st.integers(0, 2), st.integers(0, 2)))

@@ -1,4 +1,5 @@
 import pickle
+import warnings
 
 import jax.numpy as jnp
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 import pytest
 from sklearn import linear_model, neural_network
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.exceptions import ConvergenceWarning, DataConversionWarning
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -53,7 +54,8 @@ def test_penalised_regressions_match_scikit_learn(name, settings, exactly, inter
     theirs.fit(x, y, weight)
     assert_close(coefficients(ours), coefficients(theirs), rtol=0, atol=1e-6)
     assert ((ours.coef_ == 0) == (theirs.coef_ == 0)).all()
-    assert clone(ours).fit(x, X[["d"]]).predict(x).shape == (150,)
+    with warnings.catch_warnings(action="ignore", category=DataConversionWarning):
+        assert clone(ours).fit(x, X[["d"]]).predict(x).shape == (150,)
     ours.save(tmp_path / "model")
     assert load(tmp_path / "model").score(x, y) == pytest.approx(theirs.score(x, y))
 

@@ -8,6 +8,7 @@ import warnings
 import numpy as np
 import pytest
 from sklearn import linear_model, neural_network
+from sklearn.base import is_classifier
 from sklearn.ensemble import BaggingClassifier
 from sklearn.exceptions import ConvergenceWarning, DataConversionWarning
 
@@ -151,9 +152,9 @@ def test_logistic_regression(y, fit_intercept):
 @pytest.mark.parametrize("name", sorted(set(ours.__all__) - {"load"}))
 def test_the_manual_lists_each_missing_name(name):
     kind = getattr(linear_model, name, None) or getattr(neural_network, name)
-    y = Y if "Regress" in name and "Logistic" not in name else LABELS
+    y = LABELS if is_classifier(kind()) else abs(Y) / 5000
     settings = {"max_iter": 2} if "MLP" in name else {}
-    mine, theirs = getattr(ours, name)(**settings).fit(X, y), kind(**settings).fit(X, y)
+    mine, theirs = getattr(ours, name)(**settings).fit(Z, y), kind(**settings).fit(Z, y)
     missing = set(inspect.signature(kind).parameters) - set(mine.get_params())
     missing |= {
         key for key in vars(theirs) if re.fullmatch("[a-z].*_", key) and not hasattr(mine, key)

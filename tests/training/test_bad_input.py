@@ -50,7 +50,7 @@ CASES = {
     "init must be parameters": fit(init=[1.0]),
     "seed must be a whole number .* got -1": fit(seed=-1),
     "10,000,400,001 parameters; the limit": fit(jn.MLP((10**5, 10**5))),
-    "validation x must have 1 columns, got 4": fit(recipe=online(1, validation=IRIS)),
+    "validation x must have 1 columns, got shape .150, 4.": fit(recipe=online(1, validation=IRIS)),
     "slices must be at most the 1 held-out": fit(
         recipe=online(1, validation=jn.Validation(0.3, slices=2))
     ),

@@ -241,7 +241,7 @@ def test_splitting_a_step_into_scalars_changes_nothing(kind, monkeypatch):
 
 
 def test_a_large_tables_cost_summed_in_pieces_is_the_same(monkeypatch):
-    monkeypatch.setattr(objective, "_MOST_ACTIVATIONS", 16 * 40 * 7)
+    monkeypatch.setattr(objective, "MOST_ACTIVATIONS", 16 * 40 * 7)
     model, data = jn.MLP((37,), output="softmax"), replace(IRIS, weight=np.arange(150))
     start = jn.fit(model, data, recipe=jn.Recipe(sgd(1), steps=0, dtype="float64"))
     with jax.enable_x64():

@@ -60,7 +60,7 @@ def test_padding_changes_nothing(model, data, recipe, monkeypatch):
         prepare, "small_width", lambda own, earlier, pads: small_width(own, earlier, False)
     )
     plain, wanted = run()
-    assert padded.n_rows > plain.n_rows and plain.n_inputs == 3
+    assert padded.n_rows > plain.n_rows and plain.signature.row == (3,)
     assert_close(found, wanted, rtol=1e-9, atol=1e-10)
 
 
