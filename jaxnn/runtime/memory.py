@@ -36,7 +36,8 @@ def summed(work: Callable[[slice], Any], table: Matrix, size: int | None = None)
 def _in_parts(work: Callable[[list[slice]], Any], table: Matrix, size: int | None) -> list[Any]:
     chunks = row_chunks(table, size)
     if table.size <= _THREADED_VALUES or len(chunks) == 1:
-        return [work(chunks)]
+        with one_blas_thread(len(table)):  # It would wake its threads even for one long column.
+            return [work(chunks)]
     ends = sorted({part * len(chunks) // _PARTS for part in range(_PARTS + 1)})
     with one_blas_thread(), ThreadPoolExecutor(min(usable_cores(), _PARTS)) as pool:
         return list(pool.map(lambda start, end: work(chunks[start:end]), ends, ends[1:]))

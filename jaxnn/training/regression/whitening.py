@@ -4,10 +4,12 @@ In them one unit step solves a linear regression, and a gradient test means the 
 the units and correlations of the columns.
 """
 
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
 
+from jaxnn.runtime.blas import one_blas_thread
 from jaxnn.runtime.memory import row_chunks, summed
 from jaxnn.shapes import Matrix, PerColumn, PerRow
 from jaxnn.training.regression.rank import dependencies
@@ -19,6 +21,7 @@ from jaxnn.training.scaling.column_stats import (
     rounding,
 )
 
+_NARROW = 512  # Inputs.
 SMALL_TABLE = 50_000
 """Below this many values, the last digits of a fit are worth more than its time."""
 _ARITHMETIC = 128 * EPSILON  # What factorising adds to a column's rounding, beside its spread.
@@ -46,7 +49,8 @@ def whitening(
     the smallest coefficients. `keep_flat` appends them, for a cost that may care about them.
     """
     ridge = np.broadcast_to(ridge, x.shape[1:])
-    found = _by_cholesky(x, shift, share, ridge) if x.shape[1] < len(x) else None
+    with one_blas_thread(len(x)) if x.shape[1] <= _NARROW else nullcontext():
+        found = _by_cholesky(x, shift, share, ridge) if x.shape[1] < len(x) else None
     found = found or _by_qr(x, shift, share, ridge, keep_flat)
     if keep_flat and len(constant := np.flatnonzero(~found.matrix.any(axis=1))):
         own = np.arange(x.shape[1])[:, None] == constant
@@ -76,7 +80,9 @@ def _by_cholesky(x: Matrix, shift: PerColumn, share: PerRow, ridge: PerColumn) -
         )
         # A wide table's partial sums would be large, and BLAS shares it out well itself.
         moment = (
-            summed(squares, x, size) if n_inputs <= 512 else sum(map(squares, row_chunks(x, size)))
+            summed(squares, x, size)
+            if n_inputs <= _NARROW
+            else sum(map(squares, row_chunks(x, size)))
         )
         moment *= most
         if is_near:

@@ -27,12 +27,14 @@ def column_means(table: Matrix, share: PerRow) -> PerColumn:
 
 def column_spreads(table: Matrix, shift: PerColumn, share: PerRow) -> PerColumn:
     """The root mean square of each column about `shift`."""
-    spread = np.zeros(table.shape[1])
-    with np.errstate(over="ignore", invalid="ignore"):
-        for rows in row_chunks(table):
-            centred = np.subtract(table[rows], shift, dtype=np.float64)
-            spread += share[rows] @ np.square(centred, out=centred)
-    spread = np.sqrt(spread)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def squares(rows: slice) -> PerColumn:
+        centred = np.subtract(table[rows], shift, dtype=np.float64)
+        return share[rows] @ np.square(centred, out=centred)
+
+    with np.errstate(over="ignore"):
+        spread = np.sqrt(summed(squares, table))
     # Only float64 columns can hold values whose squares overflow or underflow.
     extreme = ~((spread > 1e-140) & (spread < 1e140))
     if table.dtype == np.float64 and extreme.any():
