@@ -9,16 +9,16 @@ from pathlib import Path
 PathLike = str | os.PathLike[str]
 
 
-def write_atomically(path: PathLike, content: bytes, mode: int = 0o666) -> None:
-    """A new file gets `mode`, less the umask; an old one keeps its own."""
+def write_atomically(path: PathLike, content: bytes, mode: int | None = None) -> None:
+    """The file gets `mode`, less the umask. Without one, an old file keeps its own."""
     target = Path(path).resolve()  # Through a link, to the file that it names.
     draft = target.with_name(f".{target.name[:64]}.{uuid.uuid4().hex[:8]}.part")
     try:
-        with open(draft, "xb", opener=partial(os.open, mode=mode)) as file:
+        with open(draft, "xb", opener=partial(os.open, mode=mode or 0o666)) as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        if target.is_file():
+        if mode is None and target.is_file():
             shutil.copymode(target, draft)
         draft.replace(target)
     except OSError as error:

@@ -76,7 +76,6 @@ class Entry:
         with suppress(Exception):
             content = pickle.dumps(serialize(program))
             self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
-            self.path.unlink(missing_ok=True)  # A bad entry must not pass on its mode.
             write_atomically(self.path, self._digest(content) + content, mode=0o600)
             _trim(self.path.parent)
 

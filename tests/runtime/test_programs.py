@@ -89,6 +89,14 @@ def test_processes_share_a_folder(folder):
     assert len(list(folder.iterdir())) == 2
 
 
+def test_an_entry_stays_in_place_while_another_process_writes_it_again(folder, monkeypatch):
+    compiled = multiplier(2)
+    [path], seen = folder.iterdir(), []
+    monkeypatch.setattr(os, "fsync", lambda descriptor: seen.append(path.exists()))
+    store.Entry(path, default_device()).save(compiled)
+    assert seen == [True]
+
+
 SURROUNDINGS = {
     **{
         module.__name__: lambda patch, module=module: patch.setattr(module, "__version__", "99")
