@@ -6,6 +6,7 @@ weights, where m is the number of rows or their total weight.
 
 from jaxnn.costs.base import (
     Cost,
+    mixed,
     sees_parameters,
     takes_spare_outputs,
     takes_whole_batches,

@@ -167,3 +167,10 @@ def targets_like(
 
 def _per_row(values: ArrayLike, rows: int, dtype: np.dtype) -> jax.Array:
     return jnp.broadcast_to(jnp.asarray(values, dtype).reshape(-1), (rows,))
+
+
+def mixed(strength: float, l1_ratio: float) -> dict[str, float]:
+    """An elastic net's `l1` and `l2`."""
+    if require.number("l1_ratio", l1_ratio) > 1:
+        raise ValueError(f"l1_ratio must lie from 0 to 1, got {l1_ratio!r}")
+    return {"l1": strength * l1_ratio, "l2": strength * (1 - l1_ratio)}

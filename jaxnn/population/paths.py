@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxnn import datasets, require
-from jaxnn.costs import Cost, default_cost, sees_parameters
+from jaxnn.costs import Cost, default_cost, mixed, sees_parameters
 from jaxnn.data import Data
 from jaxnn.models import Layer, Linear
 from jaxnn.population.fitting import fit_many
@@ -105,8 +105,7 @@ def penalty_path(
         raise ValueError(
             f"cost must be a Cost with a loss for each row and no penalty, got {cost!r}"
         )
-    if require.number("l1_ratio", l1_ratio) > 1:
-        raise ValueError(f"l1_ratio must lie from 0 to 1, got {l1_ratio!r}")
+    parts_of = mixed(1.0, l1_ratio)
     factors: Any = np.array(cost.l1) if cost.l1 else 1.0
     whole = prepare(model, data, require.with_fields(cost, l1=cost.l1 or 1.0))
     if np.ndim(penalties) == 0:
@@ -116,7 +115,7 @@ def penalty_path(
         values = -np.sort([-require.number("each penalty", each) for each in penalties])  # type: ignore[union-attr]
 
     def penalised(value: float) -> Cost:
-        rates = {"l1": value * l1_ratio * factors, "l2": value * (1 - l1_ratio) * factors**2}
+        rates = {"l1": value * parts_of["l1"] * factors, "l2": value * parts_of["l2"] * factors**2}
         plain = {
             k: tuple(v.tolist()) if np.ndim(v) and v.any() else float(np.max(v))
             for k, v in rates.items()
@@ -165,12 +164,15 @@ def _range(whole: Problem, cost: Cost, factors: Any, l1_ratio: float) -> tuple[f
     pulls, shift = total * share * slopes.T, whole.scaling.x_shift  # type: ignore[union-attr]
     if whole.sparse:
         sums = pulls @ rows.x - np.outer(pulls.sum(axis=1), shift)
-        spreads = sparse_moments(rows.x, share, whole.model.intercept)[1]  # type: ignore[attr-defined]
     else:
-        sums, spreads = pulls @ (rows.x - shift), column_spreads(rows.x, shift, share)
+        sums = pulls @ (rows.x - shift)
     slope = float((np.abs(sums) * inverse).max()) * (1 + 1e-6) or 1.0
     if l1_ratio == 1:
         return slope, span * slope
+    if whole.sparse:
+        spreads = sparse_moments(rows.x, share, whole.model.intercept)[1]  # type: ignore[attr-defined]
+    else:
+        spreads = column_spreads(rows.x, shift, share)
     # A cost with corners has its curvature there, where no row shows it.
     bend = max((share @ bends).max(), (share @ np.abs(slopes)).max() / (rows.y.std() or np.inf))
     curvatures = total * bend * (spreads * inverse) ** 2 / (1 - l1_ratio)

@@ -10,7 +10,7 @@ from sklearn.metrics import d2_tweedie_score
 from sklearn.utils import Tags, column_or_1d
 
 from jaxnn import models, require
-from jaxnn.costs import Cost, Poisson, SquaredError
+from jaxnn.costs import Cost, Poisson, SquaredError, mixed
 from jaxnn.data import Data, as_columns
 from jaxnn.shapes import Matrix, PerColumn
 from jaxnn.sklearn.base import Regressor, Values, all_or_nothing, read_only
@@ -19,13 +19,6 @@ from jaxnn.training.preparing.defaults import default_recipe
 from jaxnn.training.preparing.prepare import prepare
 from jaxnn.training.recipe.stopping import GradientNorm
 from jaxnn.training.results.fit import Fit
-
-
-def mixed(strength: float, l1_ratio: float) -> dict[str, float]:
-    """An elastic net's `l1` and `l2`."""
-    if require.number("l1_ratio", l1_ratio) > 1:
-        raise ValueError(f"l1_ratio must lie from 0 to 1, got {l1_ratio!r}")
-    return {"l1": strength * l1_ratio, "l2": strength * (1 - l1_ratio)}
 
 
 def fitted(

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxnn import models, require
-from jaxnn.costs import CrossEntropy
+from jaxnn.costs import CrossEntropy, mixed
 from jaxnn.shapes import Matrix, PerRow
 from jaxnn.sklearn.base import Classifier, Values, all_or_nothing, read_only
-from jaxnn.sklearn.linear import fitted, mixed
+from jaxnn.sklearn.linear import fitted
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
