@@ -149,3 +149,18 @@ def test_default_networks_find_a_mean_a_quantile_and_a_curve_among_outliers():
     assert abs(ratios(jn.MLP(), wild, jn.Huber(delta=20)) - 1).mean() < 0.1
     spread = mean * rng.uniform(0, 2, 2000)
     assert np.median(ratios(jn.MLP(), spread, jn.Quantile(q=0.9))) == pytest.approx(1.8, abs=0.1)
+
+
+@pytest.mark.parametrize("cost", [jn.SquaredError(), jn.Huber(0.2), jn.Quantile(q=0.3)], ids=repr)
+@pytest.mark.parametrize("sizes", [(1e4, 1, 1), (1, 1e9, 1), (1e12, 1e6, 1)], ids=str)
+def test_a_log_link_fits_each_group_as_it_would_alone(cost, sizes):
+    group = np.arange(213) % 3
+    y = np.random.default_rng(1).lognormal(0, 0.5, 213) * np.take(sizes, group)
+    flags = np.eye(3)[:, 1:]
+    fit = jn.fit(jn.LinearRegression(link="log"), jn.Data(flags[group], y), cost)
+    alone = [
+        jn.fit(jn.LinearRegression(), jn.Data(np.zeros(71), y[group == own]), cost).params.bias[0]
+        for own in range(3)
+    ]
+    assert fit.status == "converged"
+    np.testing.assert_allclose(fit.predict(flags), alone, rtol=1e-5)

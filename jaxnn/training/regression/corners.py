@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from jaxnn.costs import Huber, Quantile
+from jaxnn.costs import Huber, Quantile, SquaredError
 from jaxnn.models import Layer
 from jaxnn.shapes import Matrix, PerColumn, PerRow
 from jaxnn.sparse import dense
 from jaxnn.training.regression.hessian import hessian_of, with_intercept
 from jaxnn.training.regression.interior import Corners, lowest
 from jaxnn.training.regression.likelihood import gaussian
+from jaxnn.training.regression.log_link import LogLink, limits_of
 from jaxnn.training.regression.surface import Surface
 from jaxnn.training.regression.whitening import whitening
 from jaxnn.training.scaling.column_stats import column_means, real_spreads, reciprocal
@@ -20,50 +21,31 @@ _NEGLIGIBLE = 1e-14  # Of a cost's size.
 
 
 def piecewise_optimum(
-    surface: Surface, cost: Huber | Quantile, log_link: bool, layer: Layer
+    surface: Surface, cost: Huber | Quantile | SquaredError, log_link: bool, layer: Layer
 ) -> tuple[Layer, bool]:
-    """The parameters, and whether they are certain. Each output is a problem of its own."""
+    """The parameters, and whether they are certain. Each output is a problem of its own.
+
+    A squared error comes here only under a log link.
+    """
     x, share = dense(surface.x), surface.share
     shift, matrix = _coordinates(surface, x, share, mixes=not surface.l1.any())
     design = with_intercept((x - shift) @ matrix, surface.intercept)
     ridge = _with_bias((matrix.T * surface.ridge) @ matrix, surface.intercept)
     l1 = _with_bias(surface.l1 @ np.abs(matrix), surface.intercept)
-    if isinstance(cost, Huber):
-        limits = (-cost.delta * share, cost.delta * share, 1 / share)
-    else:
-        limits = ((cost.q - 1) * share, cost.q * share, 0 * share)
 
     def optimum(targets: PerRow, logits: PerRow) -> tuple[PerColumn, bool]:
         point = np.linalg.lstsq(design * share[:, None] ** 0.5, logits * share**0.5)[0]
-        level = 0.0 if log_link or not surface.intercept else np.median(targets)
+        if log_link:
+            return LogLink(cost, design, 0 * share, targets, share, ridge, 0 * l1, l1).optimum(
+                point
+            )
+        level = np.median(targets) if surface.intercept else 0.0
         targets, point[-1:] = targets - level, point[-1:] - level
         scale = np.median(np.abs(targets)) or np.abs(targets).mean() or 1.0
-        if not log_link:
-            point, is_lowest = lowest(
-                ridge, 0 * l1, Corners(design, targets, *limits), l1, point, scale
-            )
-            point[-1:] += level
-            return point, is_lowest
-
-        def value(at: PerColumn) -> float:
-            losses = cost.loss(np.exp(design @ at), targets)  # type: ignore[arg-type]
-            return float(share @ losses + at @ ridge @ at / 2 + l1 @ np.abs(at))
-
-        for _ in range(_MOST_ROUNDS):  # Each solves it for the tangents of the exponentials.
-            means = np.exp(logits := design @ point)
-            rows = Corners(
-                design * (means / scale)[:, None],
-                (targets - means + means * logits) / scale,
-                limits[0] * scale,
-                limits[1] * scale,
-                limits[2] / scale**2,
-            )
-            aim, is_lowest = lowest(ridge, 0 * l1, rows, l1, point, 1.0)
-            tries = [aim + (point - aim) * (1 - 0.5**halvings) for halvings in range(30)]
-            before, point = value(point), min([*tries, point], key=value)
-            if before - value(point) <= 1e-12 * before:
-                return point, is_lowest
-        return point, False
+        rows = Corners(design, targets, *limits_of(cost, share))  # type: ignore[arg-type]
+        point, is_lowest = lowest(ridge, 0 * l1, rows, l1, point, scale)
+        point[-1:] += level
+        return point, is_lowest
 
     points, certain = zip(*map(optimum, surface.targets, surface.logits(layer)), strict=True)
     weight = np.array(points)[:, : matrix.shape[1]] @ matrix.T

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxnn.costs import Huber, Poisson, Quantile, as_cost, has_l1, sees_parameters
+from jaxnn.costs import Huber, Poisson, Quantile, SquaredError, as_cost, has_l1, sees_parameters
 from jaxnn.data import Data
 from jaxnn.models import Layer, gives_classes, has_log_link, has_own_equation
 from jaxnn.shapes import PerColumn
@@ -17,6 +17,7 @@ from jaxnn.training.regression import likelihood as likelihoods
 from jaxnn.training.regression.corners import lasso_optimum, piecewise_optimum
 from jaxnn.training.regression.defaults import MOST_KINKED, promises_optimum, steps_before_host
 from jaxnn.training.regression.evaluation import cost_of, surface_of
+from jaxnn.training.regression.log_link import FAINT
 from jaxnn.training.regression.newton import DENSE_LIMIT, ample_steps
 from jaxnn.training.regression.refinement import polished, refined, unsettled
 from jaxnn.training.regression.separation import is_split, one_sided_columns, separating_direction
@@ -66,7 +67,9 @@ def examined(problem: Problem, layer: Layer, status: Status, steps: int) -> Verd
             )
         if endless := _of_zeros(problem, layer):
             return endless
-        if promised and likelihood and _has_faint_rows(problem, layer):
+        if promised and _has_faint_rows(problem, layer):
+            if likelihood is None:
+                return _of_pieces(problem, layer)
             surface, start = _centred(surface_of(problem, problem.rows.train), layer)
             layer = _uncentred(surface, polished(surface, start))
         is_cut_short = status == Status.max_steps and steps_before_host(problem)
@@ -165,13 +168,16 @@ def _of_zeros(problem: Problem, layer: Layer) -> Verdict | None:
 
 
 def _has_faint_rows(problem: Problem, layer: Layer) -> bool:
-    """Whether some counts have means too small, beside the others, to show in the gradient."""
-    if type(problem.cost) is not Poisson or layer.weight.size > DENSE_LIMIT:
+    """Whether, under a log link, some means may be too small beside the rest to show."""
+    is_weighed_by_means = type(problem.cost) in (Poisson, SquaredError)
+    if not (is_weighed_by_means and has_log_link(problem.model)) or has_own_equation(problem.model):
         return False
+    # The curvature of a squared error goes with the square of the mean.
+    span = np.log(1e5) if type(problem.cost) is Poisson else FAINT
     x, y = problem.rows.train.x, problem.rows.train.y
-    if y.max() < 1e5 * y[y > 0].min(initial=y.max()):
+    if layer.weight.size > DENSE_LIMIT or y.max() < np.exp(span) * y[y > 0].min(initial=y.max()):
         return False
-    return bool(np.ptp(x @ layer.weight.T) > np.log(1e5))
+    return bool(np.ptp(x @ layer.weight.T) > span)
 
 
 def _centred(surface: Surface, layer: Layer) -> tuple[Surface, Layer]:
