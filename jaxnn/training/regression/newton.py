@@ -84,7 +84,8 @@ def _direction(curvature: float) -> optax.GradientTransformationExtraArgs:
             # A Hessian costs about as much as `period` gradients. Paying for one that often at
             # most doubles the work on an easy problem, and gives Newton's pace on a hard one.
             period = _period(len(point))
-            memory = jax.lax.cond(memory.steps % period == period - 1, restart, lambda: memory)
+            is_due = _of_those_running(memory.steps) % period == period - 1
+            memory = jax.lax.cond(is_due, restart, lambda: memory)
         slope = jnp.dot(gradient, memory.inverse_root)
         step, history = lbfgs.update(slope, memory.lbfgs, jnp.dot(memory.root, point))
         step = jnp.where(jnp.vdot(step, slope) > 0, step, slope)  # Else it would go uphill.
@@ -92,6 +93,15 @@ def _direction(curvature: float) -> optax.GradientTransformationExtraArgs:
         return unravel(-jnp.dot(memory.inverse_root, step)), memory
 
     return optax.GradientTransformationExtraArgs(init, update)
+
+
+@jax.custom_batching.custom_vmap
+def _of_those_running(steps: Scalar) -> Scalar:
+    """One count for a whole block. A `cond` on each member's own would always do both branches."""
+    return steps
+
+
+_of_those_running.def_vmap(lambda size, is_batched, steps: (steps.max(), False))
 
 
 def _hessian_roots(
