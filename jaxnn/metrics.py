@@ -76,6 +76,36 @@ def confusion(actual: ArrayLike, predicted: ArrayLike, n_classes: int | None = N
     )
 
 
+def auc(actual: ArrayLike, scores: ArrayLike) -> float:
+    """The area under the ROC curve: the chance that a row of class 1 outscores one of class 0.
+
+    A tie counts half. It is NaN unless both classes occur.
+    """
+    _, hits, misses = counts_above(actual, scores)
+    if not hits[-1] * misses[-1]:
+        return np.nan
+    return float(np.trapezoid(np.append(0, hits / hits[-1]), np.append(0, misses / misses[-1])))
+
+
+def average_precision(actual: ArrayLike, scores: ArrayLike) -> float:
+    """The mean precision at the score of each row of class 1; NaN if there is none."""
+    _, hits, misses = counts_above(actual, scores)
+    if not hits[-1]:
+        return np.nan
+    return float(np.diff(hits, prepend=0) @ (hits / (hits + misses)) / hits[-1])
+
+
+def counts_above(actual: ArrayLike, scores: ArrayLike) -> tuple[PerRow, PerRow, PerRow]:
+    """Each score from the highest down, and the rows of class 1 and of class 0 that reach it."""
+    truth = labels(actual)
+    if truth.max() > 1:
+        raise ValueError(f"actual must hold two classes, 0 and 1, got {truth.max()}")
+    per_row: Any = as_per_row("scores", scores, len(truth))
+    levels, places = np.unique(-per_row, return_inverse=True)
+    hits, misses = (np.bincount(places, truth == own).cumsum() for own in (1, 0))
+    return -levels, hits, misses
+
+
 def _classes(actual: ArrayLike, predicted: ArrayLike) -> tuple[PerRow, np.ndarray, np.ndarray, int]:
     """Of the truth; of the predictions `(..., rows)`; whose count; and the most columns."""
     truth, outputs = _table("actual", actual), as_numbers("predicted", predicted)
