@@ -49,6 +49,7 @@ def _split(
             block=stride_of(rows.h) if recipe.shuffle == "stride" else 1,
             last=holdout.last,
             seed=holdout.seed,
+            part=holdout.part,
             **draw,
         )
     split = Rows(rows, train_rows, held, held_rows)

@@ -28,6 +28,8 @@ class Validation:
         margin: Keep the last weights unless their cost is this share above the best. On few
             rows, a smaller lead may be chance. A cost of your own has no natural zero, and
             so no margin; nor has a log-likelihood of counts or amounts.
+        part: Which share of the rows is held out. Parts 0 to k - 1 of `rows=1 / k` are k folds,
+            which unlike `jaxnn.folds` cost no steps on the rows that are held out.
     """
 
     rows: float | Data | Literal["zero_weight"] = 0.2
@@ -37,6 +39,7 @@ class Validation:
     reshuffle: bool = False
     seed: int = 0
     margin: float = 0.0
+    part: int = 0
 
     def __post_init__(self) -> None:
         rows = self.rows
@@ -55,7 +58,12 @@ class Validation:
             checks=None if self.checks is None else require.count("checks", self.checks),
             seed=require.seed("the validation seed", self.seed),
             margin=require.number("margin", self.margin),
+            part=require.count("part", self.part, least=0),
         )
+        if self.part and not (isinstance(self.rows, float) and (self.part + 1) * self.rows < 1.001):
+            raise ValueError(
+                f"part {self.part} needs rows to be a fraction of at most 1 / {self.part + 1}"
+            )
 
 
 def split_rows(
@@ -68,6 +76,7 @@ def split_rows(
     seed: int = 0,
     weight: np.ndarray | None = None,
     stream: int = _STREAM,
+    part: int = 0,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Training and held-out row numbers, each in their original order.
 
@@ -80,7 +89,8 @@ def split_rows(
     if weight is not None:
         counted = np.flatnonzero(weight.reshape(-1, block).any(axis=1))
     n_blocks = len(counted)
-    n_held = min(max(round(fraction * n_blocks), 1), n_blocks - 1)
+    start = min(round(part * fraction * n_blocks), n_blocks - 1)
+    n_held = min(max(round((part + 1) * fraction * n_blocks) - start, 1), n_blocks - 1)
     if n_held < 1:
         raise ValueError(
             f"validation={fraction} needs at least {2 * block} rows of a weight above 0, "
@@ -97,6 +107,6 @@ def split_rows(
         # Spread each class evenly over (0, 1), so that any prefix holds its share of each.
         priority = np.empty(n_blocks)
         priority[by_class] = (rank + 0.5) / size + (rank == size - 1)
-    held[counted[np.argsort(priority, kind="stable")[:n_held]]] = True
+    held[counted[np.argsort(priority, kind="stable")[start : start + n_held]]] = True
     held = np.repeat(held, block)
     return np.flatnonzero(~held), np.flatnonzero(held)
