@@ -1,6 +1,7 @@
 """Settles how a model meets its rows: their shape and type, its outputs, and any given start."""
 
 import math
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import jax
@@ -8,7 +9,7 @@ import numpy as np
 
 from jaxnn.costs import CostLike, as_cost, sees_parameters
 from jaxnn.data import Data, as_arrays, is_number_list
-from jaxnn.models import Linear, Model, Params, has_own_equation, is_dense
+from jaxnn.models import Linear, Model, Params, has_own_equation, is_built_in, is_dense
 from jaxnn.models.sizes import Measures, Signature, assumed, looks_up, param_shapes, traced
 from jaxnn.sparse import is_sparse
 from jaxnn.targets import count_outputs
@@ -95,10 +96,10 @@ def as_init(
             init = Starts([np.asarray(leaf)[None] for leaf in leaves_of(init, len(like))])
         leaves = [np.asarray(leaf, np.float64) for leaf in init.leaves]
         params, given = jax.tree.unflatten(structure, leaves), [leaf.shape[1:] for leaf in leaves]
-        shapes = jax.tree.unflatten(
-            structure, map(jax.ShapeDtypeStruct, given, [own.dtype for own in like])
-        )
-        signature = signature._replace(n_outputs=traced(model, signature, shapes, 1).n_outputs)
+        shapes = tuple(map(jax.ShapeDtypeStruct, given, [own.dtype for own in like]))
+        count = _remembered_outputs if is_built_in(model) else _outputs
+        outputs = count(model, signature, structure, shapes)  # type: ignore[operator]
+        signature = signature._replace(n_outputs=outputs)
     except Exception as error:
         raise ValueError(
             f"init must be parameters of {model!r} for {rows.x.shape[1]} inputs, as model.init "
@@ -111,6 +112,13 @@ def as_init(
     if not all(np.isfinite(leaf).all() for leaf in leaves):
         raise ValueError("init must be finite, got NaN or infinity")
     return params, signature
+
+
+def _outputs(model: Model, signature: Signature, structure: Any, shapes: tuple[Any, ...]) -> int:
+    return traced(model, signature, structure.unflatten(shapes), 1).n_outputs
+
+
+_remembered_outputs = lru_cache(maxsize=256)(_outputs)  # Each member may bring a start.
 
 
 def _shapes_for(model: Model, signature: Signature) -> list[tuple[int, ...]]:
