@@ -23,6 +23,7 @@ from jaxnn.sparse import as_csr, is_sparse
 from jaxnn.training.networks.averaged_adam import averaged_adam
 from jaxnn.training.networks.noise_adam import noise_adam
 from jaxnn.training.networks.schedules import geometric, warm_cosine
+from jaxnn.training.networks.selecting_adam import selecting_adam
 from jaxnn.training.problem import Problem
 from jaxnn.training.recipe.optimizer import Call
 from jaxnn.training.recipe.recipe import Recipe
@@ -61,8 +62,9 @@ lars lbfgs lion nadam nadamw novograd radam rmsprop rprop sgd sign_sgd sm3 yogi 
 cosine_decay_schedule cosine_onecycle_schedule exponential_decay linear_onecycle_schedule
 linear_schedule polynomial_schedule warmup_constant_schedule warmup_cosine_decay_schedule
 warmup_exponential_decay_schedule"""
+_OURS: Any = (averaged_adam, geometric, newton, noise_adam, selecting_adam, warm_cosine)
 _FUNCTIONS: dict[str, Any] = {
-    **{own.__name__: own for own in (averaged_adam, geometric, newton, noise_adam, warm_cosine)},
+    **{own.__name__: own for own in _OURS},
     **models.ACTIVATIONS,
     **{f"optax.{name}": getattr(optax, name) for name in _OPTAX.split() if hasattr(optax, name)},
 }

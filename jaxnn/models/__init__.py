@@ -1,5 +1,6 @@
 """Models: frozen values whose `init` and `apply` are pure functions."""
 
+from jaxnn.models.binned import BinnedMLP
 from jaxnn.models.layers import ACTIVATIONS, Layer
 from jaxnn.models.linear import Linear, LinearRegression, LogisticRegression
 from jaxnn.models.mlp import MLP, Network

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import jaxprs_in_params
 
+from jaxnn.models.binned import BinnedMLP
 from jaxnn.models.protocol import Model, Params, is_built_in, is_modulated, outputs_of, weights_of
 from jaxnn.models.state import parted, state_flags
 from jaxnn.runtime.precision import precision
@@ -87,6 +88,7 @@ def _assumed(model: Model, signature: Signature) -> Measures:
     with precision("float32"):
         shapes = jax.eval_shape(lambda: initial(model, jax.random.key(0), signature, "float32"))
     units = sum(weight.shape[0] for weight in weights_of(shapes))
+    units += model.features if isinstance(model, BinnedMLP) else 0
     return Measures(shapes, signature.n_outputs, units or 1)
 
 
