@@ -21,7 +21,7 @@ def plain(value: object) -> str:
 
 def say(*lines: object) -> None:
     for line in lines:
-        print(plain(line))
+        print(plain(line), flush=True)
 
 
 def complain(message: str) -> None:

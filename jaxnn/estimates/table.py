@@ -14,6 +14,7 @@ from jaxnn.shapes import Matrix
 from jaxnn.sparse import dense
 from jaxnn.training.results import prediction
 from jaxnn.training.results.fit import Fit
+from jaxnn.wording import plain_number
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -147,8 +148,14 @@ class Inference:
             self.terms, self.reasons, figures, strict=True
         ):
             chance = "<0.0001" if p < 1e-4 else f"{p:.4f}"
-            tests = [_plain(error), f"{statistic:.2f}", chance, _plain(low), _plain(high)]
-            rows.append([term, _plain(estimate, 6), *([""] * 5 if reason else tests), reason])
+            tests = [
+                plain_number(error),
+                f"{statistic:.2f}",
+                chance,
+                plain_number(low),
+                plain_number(high),
+            ]
+            rows.append([term, plain_number(estimate, 6), *([""] * 5 if reason else tests), reason])
         if self.outputs is not None:
             header, rows = (
                 ["", *header],
@@ -184,11 +191,6 @@ class Inference:
 
         share, freedom = (1 + self.confidence) / 2, self.degrees_of_freedom
         return float(special.ndtri(share) if freedom is None else special.stdtrit(freedom, share))
-
-
-def _plain(value: float, digits: int = 4) -> str:
-    """With an exponent only if it is tiny or huge."""
-    return f"{value:,.0f}" if 10**digits - 1 <= abs(value) < 1e15 else f"{value:,.{digits}g}"
 
 
 def _is_unknown(own: Uncertainty, x: Matrix, design: Matrix) -> np.ndarray:

@@ -5,6 +5,7 @@
 
 from jaxnn.plot.modulation import boolean_map, output_against_h, transitions
 from jaxnn.plot.predictions import confusion, decision_boundaries, fitted, predicted_against_actual
+from jaxnn.plot.reports import largest, thresholds
 from jaxnn.plot.sweeps import heat_map, learning_curve, penalty_path
 from jaxnn.plot.training import cost_curves, cost_spread, share_solved, watched
 from jaxnn.plot.weights import cost_contours, parameters, weight_images
@@ -18,12 +19,14 @@ __all__ = [
     "decision_boundaries",
     "fitted",
     "heat_map",
+    "largest",
     "learning_curve",
     "output_against_h",
     "parameters",
     "penalty_path",
     "predicted_against_actual",
     "share_solved",
+    "thresholds",
     "transitions",
     "watched",
     "weight_images",

@@ -16,6 +16,7 @@ from jaxnn import metrics
 from jaxnn.data import as_table
 from jaxnn.plot import style
 from jaxnn.shapes import Matrix, PerRow
+from jaxnn.wording import plain_number
 
 _MOST_POINTS = 5000
 _Classes = Sequence[object] | np.ndarray | None  # Their names, by class number.
@@ -136,7 +137,9 @@ def predicted_against_actual(
         predicted = predict(x, h).reshape(actual.shape)
         axes.scatter(*_thinned(actual.ravel(), predicted.ravel()), s=14, color=colour, alpha=0.6)
         axes.axline((actual.mean(), actual.mean()), slope=1, color="0.5", linewidth=1)
-        axes.set_title(f"{name}: MSE {metrics.mse(actual, predicted):.4g}")
+        axes.set_title(f"{name}: RMSE {plain_number(metrics.mse(actual, predicted) ** 0.5)}")
+        axes.locator_params(nbins=4)
+        style.plain_ticks(axes.xaxis, axes.yaxis)
         style.finish(axes, f"actual {label}", f"predicted {label}" if axes is row[0] else "")
     return figure
 
@@ -148,19 +151,23 @@ def confusion(
     h: ArrayLike | None = None,
     classes: _Classes = None,
 ) -> Figure:
-    """A confusion matrix per fit, with actual classes down and predicted ones across."""
+    """A confusion matrix per fit, with actual classes down and predicted ones across.
+
+    A cell is shaded by its share of its actual class, so that a rare class shows too.
+    """
     predictors = style.predictors(fits)
     figure, [row] = style.panels(len(predictors), size=(4.6, 5))
     for axes, (name, predict) in zip(row, predictors.items(), strict=True):
         counts = metrics.confusion(y, predict(x, h), None if classes is None else len(classes))
-        axes.imshow(counts, cmap="Blues", vmin=0)
+        shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+        axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
         if len(counts) <= 20:
             shown = range(len(counts)) if classes is None else classes
             names = [style.text(each) for each in shown]
             tilt = {"rotation": 40, "ha": "right"} if sum(map(len, names)) > 32 else {}
             axes.set_xticks(range(len(names)), names, **tilt)
             axes.set_yticks(range(len(names)), names)
-            style.label_cells(axes, counts, counts > counts.max() / 2, min(100 / len(counts), 12))
+            style.label_cells(axes, counts, shares > 0.5, min(100 / len(counts), 12))
         axes.set(xlabel="predicted", ylabel="actual")
         axes.set_title(f"{name}: {np.trace(counts) / counts.sum():.1%} right")
     return figure

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from jaxnn.shapes import Matrix, PerRow
+from jaxnn.wording import plain_number
 
 Predictor = Callable[..., Matrix | PerRow]  # Of `x`, and of `h` if there is one.
 
@@ -64,6 +66,12 @@ def finish(
     axes.spines[["top", "right"]].set_visible(False)
     if legend:  # Passed outright, or a label that starts with an underscore would be dropped.
         axes.legend(list(legend.values()), list(legend), framealpha=0.85, edgecolor="none")
+
+
+def plain_ticks(*axes: Axis) -> None:
+    """67,620 in place of an offset or a power of ten in the corner."""
+    for axis in axes:
+        axis.set_major_formatter(lambda at, _: plain_number(at, 10).replace("-", "−"))
 
 
 def span(values: Matrix | PerRow, points: int) -> PerRow:

@@ -156,6 +156,7 @@ def _finish_costs(axes: Any, legend: dict[str, Artist], in_view: list[np.ndarray
         limits = np.array([low, high]) + np.array([-0.05, 0.3]) * ((high - low) or 1.0)
         axes.set_ylim(np.exp(limits) if is_log else limits)
     axes.xaxis.get_major_locator().set_params(integer=True, nbins=5)
+    style.plain_ticks(axes.xaxis, *([] if is_log else [axes.yaxis]))
     style.finish(axes, "step", "cost", legend)
 
 

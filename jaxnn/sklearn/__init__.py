@@ -1,9 +1,14 @@
 """scikit-learn estimators: thin layers over `jaxnn.fit` and `jaxnn.fit_many`."""
 
+from typing import TYPE_CHECKING, Any
+
 from jaxnn.sklearn.linear import ElasticNet, Lasso, LinearRegression, PoissonRegressor, Ridge
 from jaxnn.sklearn.loading import load
 from jaxnn.sklearn.logistic import LogisticRegression
 from jaxnn.sklearn.mlp import MLPClassifier, MLPRegressor
+
+if TYPE_CHECKING:
+    from jaxnn.sklearn.tables import TableClassifier, TableRegressor
 
 __all__ = [
     "ElasticNet",
@@ -14,5 +19,16 @@ __all__ = [
     "MLPRegressor",
     "PoissonRegressor",
     "Ridge",
+    "TableClassifier",
+    "TableRegressor",
     "load",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """The table estimators come late, so that the others need not wait for pandas."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    import jaxnn.sklearn.tables
+
+    return getattr(jaxnn.sklearn.tables, name)

@@ -80,7 +80,7 @@ class Estimator(BaseEstimator):
         if y is None:
             validate_data(self, X, y)  # For scikit-learn's own error.
         x = self._inputs(X, reset)
-        _refuse_masked(y=y, sample_weight=sample_weight)
+        refuse_masked(y=y, sample_weight=sample_weight)
         check_consistent_length(x, y)
         weight = None if sample_weight is None else np.asarray(sample_weight)
         if weight is not None and weight.ndim > 1:
@@ -100,7 +100,7 @@ class Estimator(BaseEstimator):
         goes_by_position = not reset and "feature_names_in_" not in vars(self)
         if is_plain and goes_by_position and X.shape[1] == self.n_features_in_:
             return X  # `validate_data` would find nothing, and takes longer than one prediction.
-        _refuse_masked(X=X)
+        refuse_masked(X=X)
         X = validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
         return as_csr(X) if self._takes_sparse and is_sparse(X) else dense(X, "X")
 
@@ -215,7 +215,7 @@ def read_only(weights: np.ndarray) -> np.ndarray:
     return view
 
 
-def _refuse_masked(**arrays: Any) -> None:
+def refuse_masked(**arrays: Any) -> None:
     """scikit-learn's checks drop a mask, and keep whatever lies beneath it."""
     for name, array in arrays.items():
         if np.ma.is_masked(array):

@@ -1,4 +1,4 @@
-"""Reads the files that an estimator's `save` writes."""
+"""Reads the files that an estimator's `save` and `jaxnn fit` write."""
 
 from typing import Any
 
@@ -18,6 +18,10 @@ _KINDS: dict[str, Any] = {
 def load(path: PathLike, **custom: Any) -> Any:
     """The fitted estimator in `path`. Pass custom functions as for `jaxnn.load`."""
     result, notes = load_with_notes(path, **custom)
+    if isinstance(notes, dict) and "table" in notes:
+        from jaxnn.sklearn.tables import restored  # Late, as it imports pandas.
+
+        return restored(result, notes, path)
     try:
         estimator = _KINDS[notes["estimator"]](**notes["settings"])
         fitted = {

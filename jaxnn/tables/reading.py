@@ -12,7 +12,7 @@ from pathlib import Path
 
 from jaxnn.tables import layout, sources
 from jaxnn.tables.layout import Dialect, Expected
-from jaxnn.tables.table import CELL_END, ROW_END, Table
+from jaxnn.tables.text_table import CELL_END, ROW_END, TextTable
 
 MAX_COLUMNS = 50_000
 _SAMPLE_LINES = 200
@@ -23,7 +23,7 @@ _QUOTED_OR_LAST_SPACES = re.compile(r'("[^"]*")| +(?=[\r\n]|\Z)')
 Record = tuple[int, int, list[str]]  # The lines that it spans, as a slice's ends, and its cells.
 
 
-def read_table(path: Path, dialect: Dialect, expected: Expected) -> Table:
+def read_table(path: Path, dialect: Dialect, expected: Expected) -> TextTable:
     """`path` may be `-`, for standard input."""
     source = "standard input" if path == sources.STANDARD_INPUT else str(path)
     dialect = _spelled_out(dialect)
@@ -65,7 +65,7 @@ def read_table(path: Path, dialect: Dialect, expected: Expected) -> Table:
     width = _width(header, cells, numbers, fields, source)
     decimal = dialect.decimal or layout.guess_decimal_mark(body, str(dialect.separator), source)
     names = _names(header, fields, source)
-    return Table(source, names, width, has_header, decimal, numbers, cells, notes)
+    return TextTable(source, names, width, has_header, decimal, notes, numbers, cells)
 
 
 def _spelled_out(dialect: Dialect) -> Dialect:

@@ -23,7 +23,8 @@ def encode(tmp_path):
 
     def read(dataset, text):
         (tmp_path / "new.csv").write_bytes(text.encode())
-        x, _, notes = dataset.schema.read(tmp_path / "new.csv", Dialect())
-        return x.tolist(), " ".join(notes)
+        schema = dataset.schema
+        rows, notes = schema.rows_of(schema.read(tmp_path / "new.csv", Dialect()))
+        return schema.encoded(rows).x.tolist(), " ".join(notes)
 
     return read

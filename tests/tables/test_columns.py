@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxnn.tables.columns import _meaning
+from jaxnn.tables.labels import _meaning
 
 ROWS = 120
 COUNT = np.arange(ROWS)

@@ -1,0 +1,93 @@
+"""A fitted auto model."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from jaxnn.data import as_columns
+from jaxnn.models.layers import squash
+from jaxnn.runtime.memory import for_each_chunk
+from jaxnn.shapes import Matrix, PerRow
+from jaxnn.tables.auto.effects import Effects
+from jaxnn.tables.auto.encoding import Encoding
+from jaxnn.tables.auto.intervals import Errors
+from jaxnn.training.results.fit import Fit
+from jaxnn.training.results.population import Population
+
+_PIECE = 4096  # Rows.
+
+
+@dataclass(frozen=True, eq=False)
+class Blend:
+    """Its logits are `shift + scale * Σ weight * (a kind's mean logits - base)`.
+
+    The kinds are the regression, and then each habit's networks.
+    """
+
+    effects: Effects
+    encoding: Encoding
+    regression: Fit
+    networks: Sequence[Sequence[Fit]]
+    weights: np.ndarray
+    base: np.ndarray  # `(outputs,)`: the logits of a model without inputs.
+    shift: np.ndarray
+    scale: float
+    errors: Errors | None  # A regression's.
+
+    def predict(self, values: Matrix, weights: Sequence[float] | None = None) -> PerRow | Matrix:
+        """In the shape of `Fit.predict`."""
+        logits = np.zeros((len(values), len(self.base)))
+        of_regression, *of_networks = self.weights if weights is None else weights
+
+        def fill(rows: slice) -> None:
+            own = np.hstack([values[rows], self.effects.of(values[rows])])
+            plain = self.regression.logits(self.encoding.for_regression(own))
+            logits[rows] = of_regression * (as_columns(plain) - self.base)
+            x = self.encoding.for_networks(own)
+            for weight, fits in zip(of_networks, self.networks, strict=True):
+                for fit in fits if weight else ():
+                    logits[rows] += weight / len(fits) * (logits_of(fit, x) - self.base)
+
+        for_each_chunk(fill, values, _PIECE)
+        with np.errstate(over="ignore"):
+            outputs = squash(self.output, self.shift + self.scale * logits)
+        return outputs[:, 0] if outputs.shape[1] == 1 else outputs
+
+    def regression_alone(self, values: Matrix) -> PerRow | Matrix:
+        return self.predict(values, [1.0] + [0.0] * len(self.networks))
+
+    @property
+    def output(self) -> str:
+        return self.networks[0][0].model.output  # type: ignore[attr-defined]
+
+    @property
+    def fits(self) -> list[Fit]:
+        return [self.regression, *(fit for fits in self.networks for fit in fits)]
+
+    def to_notes(self) -> dict[str, Any]:
+        """All but the `fits`."""
+        parts = {name: getattr(self, name) for name in ("effects", "encoding", "errors")}
+        numbers = {name: getattr(self, name) for name in ("weights", "base", "shift", "scale")}
+        return {name: part and asdict(part) for name, part in parts.items()} | numbers
+
+    @classmethod
+    def restored(
+        cls, fits: Population, effects: Any, encoding: Any, errors: Any, **numbers: Any
+    ) -> "Blend":
+        regression, *networks = fits
+        folds = len(networks) // (len(numbers["weights"]) - 1)
+        return cls(
+            Effects(**effects),
+            Encoding.restored(**encoding),
+            regression,
+            [networks[start : start + folds] for start in range(0, len(networks), folds)],
+            errors=errors and Errors(**errors),
+            **numbers,
+        )
+
+
+def logits_of(network: Fit, x: Matrix) -> Matrix:
+    """In float32, a row's last digit would depend on how many others came with it."""
+    return as_columns(network.logits(x, dtype="float64"))
