@@ -27,7 +27,7 @@ from jaxnn.training.loop.spec import Block
 from jaxnn.training.loop.state import Outcome
 from jaxnn.training.problem import Problem
 
-_MOST_BYTES_IN_FLIGHT = 1 << 29
+_MOST_BYTES_IN_FLIGHT = 1 << 27  # Beyond this, no block waits for a worker.
 _MOST_BLOCKS_IN_FLIGHT = 1024  # On another's executor, whose number of workers is unknown.
 _GROUPS_AT_ONCE = MOST_KEPT // 2
 
@@ -73,6 +73,7 @@ def run_blocks(
                 here = (devices[number % len(devices)], partial(hear, number)) if local else ()
                 size = sum(leaf.nbytes for leaf in jax.tree.leaves(block.inputs))
                 flying[executor.submit(run_block, block, *here)] = (number, size)
+                del item, block
             if not flying:
                 return
             for future in wait(flying, timeout=0.25, return_when=FIRST_COMPLETED).done:
@@ -101,6 +102,7 @@ def _assembled(
         plan = plans[number]
         own = [problems[at] for at in plan.problems]
         if block is None or not np.array_equal(plan.problems, made_for):  # type: ignore[arg-type]
+            block = None  # So that its rows can go before the next are stored.
             block = assemble(own, shared_seed=plan.shared_seed, dense=dense)
             made_for = plan.problems
         yield number, started(block, own, seeds[plan.places].tolist(), plan.seeds)

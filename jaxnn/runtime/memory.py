@@ -1,6 +1,8 @@
 """Host work on a large table: in pieces that stay in the cache, on every core."""
 
+import ctypes
 import math
+import platform
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -55,6 +57,13 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.empty(n_bytes + _ALIGNMENT, np.uint8)
     return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % _ALIGNMENT)
+
+
+def release_freed() -> None:
+    """glibc keeps what each thread has freed: some 200 MB from a compilation, and more from the
+    scratch memory of XLA's matrix products, which grows over a long run."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def padded(array: np.ndarray, *shape: int) -> np.ndarray:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxnn.runtime.memory import release_freed
 from jaxnn.runtime.precision import precision
 from jaxnn.shapes import Count
 from jaxnn.training.loop.clock import MAX_STEPS, Clock
@@ -42,7 +43,9 @@ def run(
                 step = done.clock.step
                 if step >= first.total or (np.asarray(done.state["status"]) != RUNNING).all():
                     return _collect(block, done, Status.max_steps)
-                pace = max(step - before, 1) / (time.perf_counter() - started)
+                pace = max(step - before, 1) / (seconds := time.perf_counter() - started)
+                if seconds > STRETCH_SECONDS / 2:  # Then its few milliseconds are not felt.
+                    release_freed()
                 length = max(min(int(pace * STRETCH_SECONDS), 16 * length), 1)
                 on_progress(float(step - first.step) / int(first.total - first.step))
         except KeyboardInterrupt:
