@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from jaxnn.tables.schema import Schema
 
 COEFFICIENTS = "coefficients.csv"
+_IN_TARGETS_UNITS = ("RMSE", "mean absolute error")
 _MOST_CLASSES, _MOST_COEFFICIENTS, _MOST_COLUMNS = 20, 200, 15
 
 
@@ -39,12 +40,15 @@ def show_scores(report: "Report", is_balanced: bool) -> None:
     titles = {"regression": "regression alone", "baseline": baseline}
     show_table(
         [f"{report.rows_name} score", *(titles.get(name, name) for name in scores)],
-        ([name, *(_figure(own[name]) for own in scores.values())] for name in scores["model"]),
+        (
+            [name, *(_figure(name, own[name]) for own in scores.values())]
+            for name in scores["model"]
+        ),
     )
     if own := report.intervals:
         say(
             f"Its {own['confidence']:.0%} prediction intervals hold {own['covered']:.1%} of these "
-            f"rows, and are typically {_figure(own['median_width'])} wide."
+            f"rows, and are typically {plain_number(own['median_width'])} wide."
         )
     if not classes or report.confusion is None:
         return
@@ -87,5 +91,7 @@ def show_importance(report: "Report") -> None:
         say(f"All {len(rises):,} columns are in report.json.")
 
 
-def _figure(value: float) -> str:
-    return "none" if math.isnan(value) else plain_number(value)
+def _figure(score: str, value: float) -> str:
+    if math.isnan(value):
+        return "none"
+    return plain_number(value) if score in _IN_TARGETS_UNITS else f"{value:z,.4f}"

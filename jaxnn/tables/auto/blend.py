@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxnn.data import as_columns
 from jaxnn.models.layers import squash
-from jaxnn.runtime.memory import for_each_chunk
+from jaxnn.runtime.memory import for_each_chunk, row_chunks
 from jaxnn.shapes import Matrix, PerRow
 from jaxnn.tables.auto.effects import Effects
 from jaxnn.tables.auto.encoding import Encoding
@@ -90,4 +90,5 @@ class Blend:
 
 def logits_of(network: Fit, x: Matrix) -> Matrix:
     """In float32, a row's last digit would depend on how many others came with it."""
-    return as_columns(network.logits(x, dtype="float64"))
+    pieces = (network.logits(x[rows], dtype="float64") for rows in row_chunks(x, _PIECE))
+    return as_columns(np.concatenate(list(pieces)))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jaxnn.shapes import Matrix, PerRow
+from jaxnn.shapes import Matrix, PerRow, RowNumbers
 
 _SWEEPS = 3
 
@@ -32,6 +32,22 @@ class Effects:
                     table[:, output] = _shrunken(own, left, weight, len(table))
                     left -= weight * table[own, output]
         return cls(list(sizes), tables)
+
+    def cross_fitted(
+        self,
+        values: Matrix,
+        folds: Sequence[tuple[RowNumbers, RowNumbers]],
+        errors: Matrix,
+        variances: Matrix,
+    ) -> Matrix:
+        """Like `of`, from the other folds alone, so that no row's target is given away."""
+        labels = values[:, list(self.columns)]
+        sizes = {at: len(table) - 1 for at, table in enumerate(self.tables)}
+        effects = np.empty((len(values), len(sizes) * errors.shape[1]))
+        for train, held in folds:
+            learned = Effects.learn(labels[train], sizes, errors[train], variances[train])
+            effects[held] = learned.of(labels[held])
+        return effects
 
     def of(self, values: Matrix) -> Matrix:
         """`(rows, columns × outputs)`."""

@@ -138,11 +138,13 @@ class Encoding:
         categories = [Category.learn(values, at) for at in labelled]
         return cls(list(filter(None, numbers)), list(filter(None, categories)))
 
-    def with_numbers(self, values: Matrix, first: int) -> "Encoding":
-        """With the columns from `first` on, which were added to those that it has learned."""
-        added = range(first, values.shape[1])
-        ramps = int(np.clip(128 // max(len(added), 1), 2, _MOST_RAMPS))
-        numbers = filter(None, (Number.learn(values, at, None, ramps) for at in added))
+    def with_numbers(self, added: Matrix, first: int) -> "Encoding":
+        """With columns that will follow the table's own, from the place `first` on."""
+        ramps = int(np.clip(128 // added.shape[1], 2, _MOST_RAMPS))
+        learned = filter(
+            None, (Number.learn(added, at, None, ramps) for at in range(added.shape[1]))
+        )
+        numbers = [replace(own, column=first + own.column) for own in learned]
         return replace(self, numbers=[*self.numbers, *numbers])
 
     @classmethod
@@ -152,12 +154,16 @@ class Encoding:
     def for_regression(self, values: Matrix) -> Matrix:
         """Standard scores and flags."""
         inputs = [column for own in self._all for column in own.for_regression(values)]
-        return np.array(inputs or [np.zeros(len(values))], np.float64).T
+        return np.column_stack(inputs or [np.zeros(len(values))]).astype(np.float64, copy=False)
+
+    @property
+    def network_inputs(self) -> int:
+        """Like the features, they are padded so that similar tables share a program."""
+        return _rounded_up(sum(len(own.features()) for own in self._all), 8)
 
     def for_networks(self, values: Matrix) -> Matrix:
-        """What `bins` reads. Like those, it is padded so that similar tables share a program."""
-        width = sum(len(own.features()) for own in self._all)
-        x = np.zeros((len(values), _rounded_up(width, 8)), np.float32)
+        """What `bins` reads."""
+        x = np.zeros((len(values), self.network_inputs), np.float32)
         for at, column in enumerate(each for own in self._all for each in own.for_networks(values)):
             x[:, at] = column
         return x
