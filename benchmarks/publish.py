@@ -106,8 +106,14 @@ _HEADERS["statistical"] = _HEADERS["headline"]
 def write(suite, rows):
     """Python 3.11, with its older JAX, has a table of its own."""
     key = f"{suite}-3.11" if platform.python_version_tuple()[:2] == ("3", "11") else suite
-    lines = [_machine(), "", _HEADERS[suite]]
+    lines = [machine(), "", _HEADERS[suite]]
     lines += [f"| {' | '.join(row.cells(suite))} |" for row in rows]
+    replace_block(key, lines)
+    if key == "headline":
+        _chart([row for row in rows if row.ratio]).savefig(DOCS / "performance.png")
+
+
+def replace_block(key, lines):
     page = DOCS / "performance.md"
     block = re.compile(f"(<!-- {key} -->\n).*?(<!-- end -->)", re.DOTALL)
     text, found = block.subn(
@@ -115,11 +121,9 @@ def write(suite, rows):
     )
     if found:
         page.write_text(text)
-    if key == "headline":
-        _chart([row for row in rows if row.ratio]).savefig(DOCS / "performance.png")
 
 
-def _machine():
+def machine():
     def installed(name):
         try:
             return [f"{name} {version(name)}"]
