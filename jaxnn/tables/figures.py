@@ -38,7 +38,9 @@ def _of_costs(report: Report) -> Figure:
     """In the units of the report's loss, and for auto as means over the folds."""
     learner, (figure, [[axes]]) = report.model.learner, style.panels()
     groups: Sequence[Sequence[Fit]] = [[learner]] if isinstance(learner, Fit) else learner.networks
-    first, scale = groups[0][0], learner.scale if isinstance(learner, Blend) else 1.0
+    first, unit = groups[0][0], report.loss_name
+    if isinstance(learner, Blend) and learner.errors:  # Some of its networks learn logarithms.
+        unit += " in standard deviations"
     names = ["training rows", "held-out rows"]
     if np.any(first.cost_function.l2):  # type: ignore[union-attr]
         names[0] += ", with the penalty"
@@ -51,12 +53,12 @@ def _of_costs(report: Report) -> Figure:
         for name, costs, dashes in zip(names, curves, ("solid", "dashed"), strict=True):
             if costs is not None:
                 mean = np.mean(costs, axis=0, dtype=float)
-                loss = mean if report.model.schema.classes else scale * np.sqrt(2 * np.abs(mean))
+                loss = mean if report.model.schema.classes else np.sqrt(2 * np.abs(mean))
                 label = f"recipe {number}: {name}" if len(groups) > 1 else name
                 [legend[label]] = axes.plot(history.steps, loss, color=colour, linestyle=dashes)
     axes.xaxis.get_major_locator().set_params(integer=True, nbins=5)
     style.plain_ticks(axes.xaxis, axes.yaxis)
-    style.finish(axes, "step", report.loss_name, legend)
+    style.finish(axes, "step", unit, legend)
     return figure
 
 

@@ -13,6 +13,7 @@ from jaxnn.shapes import Matrix, PerRow
 from jaxnn.tables.auto.effects import Effects
 from jaxnn.tables.auto.encoding import Encoding
 from jaxnn.tables.auto.intervals import Errors
+from jaxnn.tables.auto.logarithms import LogScale
 from jaxnn.training.results.fit import Fit
 from jaxnn.training.results.population import Population
 
@@ -30,6 +31,7 @@ class Blend:
     encoding: Encoding
     regression: Fit
     networks: Sequence[Sequence[Fit]]
+    logs: Sequence[LogScale | None]  # For each habit, any that its networks learned on.
     weights: np.ndarray
     base: np.ndarray  # `(outputs,)`: the logits of a model without inputs.
     shift: np.ndarray
@@ -46,9 +48,11 @@ class Blend:
             plain = self.regression.logits(self.encoding.for_regression(own))
             logits[rows] = of_regression * (as_columns(plain) - self.base)
             x = self.encoding.for_networks(own)
-            for weight, fits in zip(of_networks, self.networks, strict=True):
-                for fit in fits if weight else ():
-                    logits[rows] += weight / len(fits) * (logits_of(fit, x) - self.base)
+            for weight, fits, log in zip(of_networks, self.networks, self.logs, strict=True):
+                if weight:
+                    mean = np.mean([logits_of(fit, x) for fit in fits], axis=0)
+                    mean = (log.targets(mean) - self.shift) / self.scale if log else mean
+                    logits[rows] += weight * (mean - self.base)
 
         for_each_chunk(fill, values, _PIECE)
         with np.errstate(over="ignore"):
@@ -70,11 +74,12 @@ class Blend:
         """All but the `fits`."""
         parts = {name: getattr(self, name) for name in ("effects", "encoding", "errors")}
         numbers = {name: getattr(self, name) for name in ("weights", "base", "shift", "scale")}
+        numbers["logs"] = [log and asdict(log) for log in self.logs]
         return {name: part and asdict(part) for name, part in parts.items()} | numbers
 
     @classmethod
     def restored(
-        cls, fits: Population, effects: Any, encoding: Any, errors: Any, **numbers: Any
+        cls, fits: Population, effects: Any, encoding: Any, errors: Any, logs: Any, **numbers: Any
     ) -> "Blend":
         regression, *networks = fits
         folds = len(networks) // (len(numbers["weights"]) - 1)
@@ -83,6 +88,7 @@ class Blend:
             Encoding.restored(**encoding),
             regression,
             [networks[start : start + folds] for start in range(0, len(networks), folds)],
+            [log and LogScale(**log) for log in logs],
             errors=errors and Errors(**errors),
             **numbers,
         )

@@ -16,7 +16,7 @@ from jaxnn.training.scaling.outliers import ordinary_bounds
 
 _MOST_RAMPS, _AMPLE_RAMPS = 16, 512  # For a number, and for all numbers of a wide table.
 _MOST_FLAGS = 64
-_SQUASH = 3  # In interquartile ranges.
+_SQUASH = 10  # In interquartile ranges.
 _SQUASHED_SCALE, _FLAG_SCALE = 4 * _SQUASH, 1.5  # Beside a ramp's 1.
 _SAMPLE_ROWS = 20_000
 

@@ -11,7 +11,8 @@ from jaxnn.tables.auto.blend import Blend, logits_of
 from jaxnn.tables.auto.effects import Effects
 from jaxnn.tables.auto.encoding import Encoding, has_many_labels, ordinary_range
 from jaxnn.tables.auto.intervals import Errors
-from jaxnn.tables.auto.networks import FOLDS, fit_networks
+from jaxnn.tables.auto.logarithms import LogScale
+from jaxnn.tables.auto.networks import FOLDS, Networks, habits_for
 from jaxnn.tables.auto.regression import Regression
 from jaxnn.tables.schema import Schema
 from jaxnn.training.recipe.validation import split_rows
@@ -24,7 +25,8 @@ def fit_blend(
     values, y, classes = rows.x, rows.y, rows.y if schema.classes else None
     if len(y) < 2:
         raise ValueError("the model auto needs at least 2 training rows, got 1 sample")
-    base, shift, scale, targets = _levels(y, schema, balanced)
+    ordinary = y if schema.classes else y.clip(*ordinary_range(y))  # A filler would rule the cost.
+    base, shift, scale, targets = _levels(ordinary, schema, balanced)
     count = min(FOLDS, len(y))
     folds = [
         split_rows(len(y), 1 / count, classes=classes, seed=seed, part=at) for at in range(count)
@@ -47,20 +49,30 @@ def fit_blend(
     x = np.empty((len(y), encoding.network_inputs), np.float32)
     for part in row_chunks(values):
         x[part] = encoding.for_networks(np.hstack([values[part], unaided[part]]))
-    bins = encoding.bins(x)
+    population = Networks(x, encoding.bins(x), schema.output, base, count, seed, progress)
     release_freed()  # The peak comes next, when each core stores its fold of the rows.
-    networks = fit_networks(Data(x, targets), bins, schema.output, base, count, seed, progress)
-    logits = np.stack([plain] * (1 + len(networks)))
-    for own, fits in zip(logits[1:], networks, strict=True):
+    networks, logs, unseen, rng = [], [], [plain], np.random.default_rng([seed, len(y)])
+    for habit in habits_for(schema.output):
+        log = LogScale.learn(ordinary) if habit.takes_logs else None
+        fits, own = (
+            population.fitted(habit, log.scores(ordinary) if log else targets, rng),
+            0 * plain,
+        )
         for fit, (_, held) in zip(fits, folds, strict=True):
             own[held] = logits_of(fit, x[held])
+        log = log and log.unbiased(own, ordinary)
+        networks.append(fits)
+        logs.append(log)
+        unseen.append((log.targets(own) - shift) / scale if log else own)
+
+    logits = np.stack(unseen)
     luck = np.array([0.0, *map(weighing.luck_of, networks)])
     if schema.classes:
         weights, spread = weighing.for_classes(logits - base, base, y, luck), None
     else:
         weights = weighing.for_errors(logits[..., 0] - targets, luck)
         spread = Errors.learn(shift + scale * (weights @ logits[..., 0]), y)
-    return Blend(effects, encoding, regression, networks, weights, base, shift, scale, spread)
+    return Blend(effects, encoding, regression, networks, logs, weights, base, shift, scale, spread)
 
 
 def _levels(
@@ -71,7 +83,6 @@ def _levels(
         shares = np.log(np.bincount(y, minlength=len(schema.classes)))
         base = np.diff(shares) if len(shares) == 2 else shares - shares.mean()
         return base, 0 * base if balanced else base, 1.0, y  # Bayes's rule, for equal classes.
-    y = y.clip(*ordinary_range(y))  # One filler would rule the squared error.
     span = float(np.ptp(y)) or 1.0
     shift, scale = y.mean(keepdims=True), span * float(np.std((y - y[0]) / span)) or 1.0
     return np.zeros(1), shift, scale, (y - shift) / scale

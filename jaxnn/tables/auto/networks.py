@@ -1,6 +1,6 @@
 """auto's population: a few recipes, each fitted for every fold. docs/auto.md has the method."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from jaxnn.data import Data
 from jaxnn.models import BinnedMLP, Layer
 from jaxnn.models.binned import BinnedParams, Bins
 from jaxnn.population.fitting import fit_many
+from jaxnn.shapes import Matrix, PerRow
 from jaxnn.training.networks.schedules import warm_cosine
 from jaxnn.training.networks.selecting_adam import selecting_adam
 from jaxnn.training.recipe.optimizer import Optimizer, Schedule
@@ -21,48 +22,55 @@ FOLDS = 8
 _HIDDEN, _BATCH, _CHECKS = (96, 96), 128, 25
 
 
-class _Habit(NamedTuple):
+class Habit(NamedTuple):
     rate: float
     l1: float  # Over the rows, as a prior would be.
     weight_decay: float
+    steps: int  # For 3,000 rows.
+    takes_logs: bool = False  # Of the targets, if all are positive.
 
 
-# How many features are noise differs from table to table, so one habit keeps nearly all of them
-# and the other few. Chosen on the training rows of 39 tables.
-_FOR_NUMBERS = (_Habit(0.1, 0.05, 0.02), _Habit(0.3, 0.5, 0.02))
-_FOR_CLASSES = (_Habit(0.1, 0.05, 0.3), _Habit(0.15, 4.0, 0.05))
+def habits_for(output: str) -> tuple[Habit, Habit]:
+    """How many features are noise differs by table, so one keeps nearly all and the other few."""
+    if output == "linear":
+        return Habit(0.1, 0.05, 0.02, 1100), Habit(0.3, 0.5, 0.02, 1100, takes_logs=True)
+    return Habit(0.1, 0.05, 0.3, 900), Habit(0.15, 4.0, 0.05, 900)
 
 
-def fit_networks(
-    rows: Data,
-    bins: Bins,
-    output: str,
-    base: np.ndarray,
-    folds: int,
-    seed: int,
-    progress: bool | None,
-) -> list[list[Fit]]:
-    """For each habit, the fits that hold out each fold. All start at the logits `base`."""
-    model = BinnedMLP(_HIDDEN, output=output, features=len(bins.source))
-    habits = _FOR_NUMBERS if output == "linear" else _FOR_CLASSES
-    recipes = [
-        _recipe(habit, len(rows.x), Validation(1 / folds, checks=_CHECKS, seed=seed, part=part))
-        for habit in habits
-        for part in range(folds)
-    ]
-    rng = np.random.default_rng([seed, len(rows.x)])
-    starts = [_start(rng, bins, base) for _ in recipes]
-    try:
-        runs = fit_many(model, rows, recipe=recipes, seeds=[seed], init=starts, progress=progress)
-    except Interrupted:  # Some of the networks are no model.
-        raise KeyboardInterrupt from None
-    # The optimizer's state would make a file four times the size.
-    fits = [replace(fit, outcome=fit.outcome._replace(state={})) for fit in runs[:, 0]]
-    return [fits[start : start + folds] for start in range(0, len(fits), folds)]
+@dataclass(frozen=True)
+class Networks:
+    """What all of a table's networks have in common. They start at the logits `base`."""
+
+    x: Matrix
+    bins: Bins
+    output: str
+    base: np.ndarray
+    folds: int
+    seed: int
+    progress: bool | None
+
+    def fitted(self, habit: Habit, y: PerRow, rng: np.random.Generator) -> list[Fit]:
+        """One for each fold, which it holds out."""
+        held_out = Validation(1 / self.folds, checks=_CHECKS, seed=self.seed)
+        try:
+            runs = fit_many(
+                BinnedMLP(_HIDDEN, output=self.output, features=len(self.bins.source)),
+                Data(self.x, y),
+                recipe=[
+                    _recipe(habit, len(y), replace(held_out, part=at)) for at in range(self.folds)
+                ],
+                seeds=[self.seed],
+                init=[_start(rng, self.bins, self.base) for _ in range(self.folds)],
+                progress=self.progress,
+            )
+        except Interrupted:  # Some of the networks are no model.
+            raise KeyboardInterrupt from None
+        # The optimizer's state would make a file four times the size.
+        return [replace(fit, outcome=fit.outcome._replace(state={})) for fit in runs[:, 0]]
 
 
-def _recipe(habit: _Habit, n_rows: int, validation: Validation) -> Recipe:
-    steps = _CHECKS * round(max(1200 * (n_rows / 3000) ** 0.5, 400, n_rows / 20) / _CHECKS)
+def _recipe(habit: Habit, n_rows: int, validation: Validation) -> Recipe:
+    steps = _CHECKS * round(max(habit.steps * (n_rows / 3000) ** 0.5, 400, n_rows / 20) / _CHECKS)
     rate = Schedule(
         warm_cosine,
         peak_value=habit.rate,
