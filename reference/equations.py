@@ -39,3 +39,14 @@ def h_as_input(layers, x, h):
 
 def output_blending(nets, x, h):
     return (1 - h[:, None]) * mlp(nets[0], x) + h[:, None] * mlp(nets[1], x)
+
+
+def binned_mlp(params, x):
+    bins, factors, layers = params
+    features = []
+    for source, start, is_flag, centre, scale in zip(*bins, strict=True):
+        own = x[:, source]
+        feature = own == start if is_flag else (own - start).clip(0, 1)
+        features.append(scale * (feature - centre) * (own >= 0))
+    layers = [(weight / np.sqrt(weight.shape[1]), bias) for weight, bias in layers]
+    return mlp(layers, factors * np.column_stack(features), np.tanh, lambda z: z)

@@ -91,10 +91,10 @@ class _TableEstimator(BaseEstimator):
         schema = model.schema
         names = [name for name in schema.all_names if name != schema.target]
         self.table_model_, self.n_features_in_ = model, len(names)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if schema.has_header:
             self.feature_names_in_ = np.array(names, object)
-        vars(self).update(fitted)
+        self.__dict__.update(fitted)
         return self
 
     def _settings(self) -> Settings:
@@ -164,7 +164,7 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
         if (missing := pd.isna(y)).any():
             raise ValueError(f"y contains NaN, at row {missing.argmax()}; drop such rows")
         y = y.astype(object) if y.dtype.kind == "T" else y  # scikit-learn cannot read these.
-        check_classification_targets(y)
+        check_classification_targets(check_array(y, ensure_2d=False, dtype=None, input_name="y"))
         classes, codes = np.unique(y, return_inverse=True)
         if not 1 < len(classes) <= MAX_CATEGORIES:
             found = "only one class" if len(classes) == 1 else f"{len(classes):,}"
@@ -175,9 +175,10 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
 def restored(result: Any, notes: dict[str, Any], path: PathLike) -> _TableEstimator:
     """The estimator for a file that has a table's encoding, whoever wrote it."""
     model = TableModel.restored(result, notes, path)
-    kind, fitted = TableRegressor, {"notes_": []}
+    kind: Any = TableRegressor
+    fitted: dict[str, Any] = {"notes_": []}
     if model.schema.classes:
-        kind, fitted["classes_"] = TableClassifier, as_pandas_reads(model.schema.classes)  # type: ignore[assignment]
+        kind, fitted["classes_"] = TableClassifier, as_pandas_reads(model.schema.classes)
     settings = {"model": model.name, "modulator": model.schema.modulator}
     settings |= notes.get("settings", {})
     known = {own.name for own in fields(kind)}

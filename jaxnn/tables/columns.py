@@ -17,8 +17,6 @@ from jaxnn.tables.labels import UNSEEN, labelled, places_among
 from jaxnn.tables.table import Table, gaps
 from jaxnn.wording import counted
 
-MAX_ENCODED_VALUES = 1_000_000_000
-
 
 @dataclass(frozen=True)
 class Column:
@@ -113,11 +111,6 @@ def values_of(
 def inputs_of(values: Matrix, columns: Sequence[Column]) -> Matrix:
     """`(rows, inputs)`, as `Column.inputs` names them."""
     widths = [len(column.inputs) for column in columns]
-    if len(values) * sum(widths) > MAX_ENCODED_VALUES:
-        raise ValueError(
-            f"{len(values):,} rows of {sum(widths):,} inputs is over {MAX_ENCODED_VALUES:,} "
-            "values; ignore the columns with the most categories, or use the model auto"
-        )
     x = np.zeros((len(values), sum(widths)))
     blocks = np.split(x, np.cumsum(widths)[:-1], axis=1)
     for block, own, column in zip(blocks, values.T, columns, strict=True):

@@ -20,6 +20,8 @@ from jaxnn.tables.schema import Schema, modulator_of, with_targets
 from jaxnn.tables.table import Table, gaps
 from jaxnn.training.recipe.validation import split_rows
 
+MAX_ENCODED_VALUES = 1_000_000_000
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -169,10 +171,17 @@ def dataset_of(
         raise ValueError(
             f"{table.source} has no usable input column besides {target.name!r}. {' '.join(notes)}"
         )
+    if len(frame) * len(schema.inputs) > MAX_ENCODED_VALUES and not for_auto:
+        raise ValueError(
+            f"{len(frame):,} rows of {len(schema.inputs):,} inputs is over {MAX_ENCODED_VALUES:,} "
+            "values; ignore the columns with the most categories, or use the model auto"
+        )
     values, filled = columns.values_of(table, frame, inputs)
     rows = Data(values, target.y, modulator_of(table, frame, roles.modulator))
-    parts = (rows.take(split[0]), rows.take(split[1])) if split else (rows, None)
-    return Dataset(schema, *parts, notes + filled, table.option)
+    held_out = rows.take(split[1]) if split else None
+    return Dataset(
+        schema, rows.take(training) if split else rows, held_out, notes + filled, table.option
+    )
 
 
 def _kinds(table: Table, frame: pd.DataFrame, roles: Roles, for_auto: bool) -> dict[str, Kind]:

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from jaxnn import plot
+from jaxnn.costs import as_cost
 from jaxnn.data import Data
 from jaxnn.models import Layer
 from jaxnn.plot import style
@@ -42,7 +43,7 @@ def _of_costs(report: Report) -> Figure:
     if isinstance(learner, Blend) and learner.errors:  # Some of its networks learn logarithms.
         unit += " in standard deviations"
     names = ["training rows", "held-out rows"]
-    if np.any(first.cost_function.l2):  # type: ignore[union-attr]
+    if np.any(as_cost(first.cost_function).l2):
         names[0] += ", with the penalty"
     if not isinstance(first.recipe.validation, Data):
         names[1] += ", which pick the step to keep"
@@ -70,7 +71,8 @@ def _of_coefficients(layer: Layer, dataset: Dataset) -> Figure:
     schema, weight, endings = dataset.schema, layer.weight, [""]
     if len(weight) > 1:
         weight, endings = weight[1:] - weight[0], [f" → {own}" for own in schema.classes[1:]]  # type: ignore[index]
-    spreads, effects, start = dataset.train.x.std(axis=0), {}, 0
+    spreads, start = dataset.train.x.std(axis=0), 0
+    effects: dict[str, float] = {}
     for column in schema.columns:
         own = slice(start, start := start + len(column.inputs))
         names, sizes = column.inputs, weight[:, own] * spreads[own]

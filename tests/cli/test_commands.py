@@ -44,7 +44,7 @@ def test_fit_then_predict_in_a_new_process(jaxnn, data_folder, tmp_path, name, t
     status, out, err = jaxnn("fit", table, "--target", target)
     assert (status, err) == (0, "")
     assert f"Task: {task}" in out and "baseline" in out and "(intercept)" in out
-    assert len(list(MODEL.parent.glob("*.png"))) == 3
+    assert len(list(MODEL.parent.glob("*.png"))) == (5 if "average precision" in out else 4)
     done = subprocess.run(
         [sys.executable, "-m", "jaxnn.cli", "predict", MODEL, table],
         capture_output=True,

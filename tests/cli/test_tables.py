@@ -57,7 +57,8 @@ def test_a_second_fit_leaves_no_stale_figure(jaxnn):
     jaxnn("fit", "t.csv", "--target", "up")
     Path("jaxnn-out", "mine.png").touch()
     jaxnn("fit", "t.csv", "--target", "a", "--model", "mlp", "--epochs", 1)
-    assert {path.stem for path in MODEL.parent.glob("*.png")} == {"cost", "predictions", "mine"}
+    left = {path.stem for path in MODEL.parent.glob("*.png")}
+    assert left == {"cost", "predictions", "importance", "mine"}
 
 
 @pytest.mark.parametrize("robust", [False, True])

@@ -6,7 +6,7 @@ import pytest
 
 import jaxnn as jn
 from jaxnn import Layer, testing
-from jaxnn.models import ACTIVATIONS
+from jaxnn.models import ACTIVATIONS, BinnedMLP
 from jaxnn.testing import Case
 from reference import equations
 
@@ -24,6 +24,7 @@ DEFINITIONS = [
         jn.MLP((2,), "sigmoid", "sigmoid", gain=4),
         lambda p, x: equations.mlp(jax.tree.map(lambda a: 4 * a, p), x),
     ),
+    (BinnedMLP((4,), "tanh", features=7), equations.binned_mlp),
     (jn.UESMANN((4, 3)), equations.uesmann),
     (jn.HInput((4, 3)), equations.h_as_input),
     (jn.OutputBlending((4, 3)), equations.output_blending),

@@ -60,7 +60,8 @@ def test_confusion_has_actual_classes_down_the_side():
         plot.confusion(lambda x: np.array([0, 1, 1]), None, [0, 0, 1], classes=["a", AWKWARD])
     )
     assert (axes.get_ylabel(), axes.get_xlabel()) == ("actual", "predicted")
-    assert axes.images[0].get_array().tolist() == [[1, 1], [0, 1]]
+    assert [text.get_text() for text in axes.texts] == ["1", "1", "0", "1"]
+    assert axes.images[0].get_array().tolist() == [[0.5, 0.5], [0, 1]]
 
 
 def test_costs_predictions_and_parameters(line):
@@ -69,7 +70,7 @@ def test_costs_predictions_and_parameters(line):
         drawn(
             plot.predicted_against_actual({"off": lambda x: 2 * x + 3}, LINE.x, LINE.y)
         ).get_title()
-        == "off: MSE 4"
+        == "off: RMSE 2"
     )
     axes = drawn(
         plot.parameters({"a": line, "b": jn.Layer(np.ones((1, 1)), np.zeros(1))}, [AWKWARD])

@@ -6,8 +6,9 @@ from jaxnn import sklearn as ours
 
 
 @pytest.fixture(autouse=True)
-def quick_compilation():
+def quick_compilation(monkeypatch):
     """The checks fit tiny tables of some 150 shapes, so nearly all their time is compilation."""
+    monkeypatch.setattr("jaxnn.tables.auto.fitting.FOLDS", 2)  # Unoptimised networks are slow.
     jax.config.update("jax_disable_most_optimizations", True)
     yield
     jax.config.update("jax_disable_most_optimizations", False)

@@ -253,7 +253,8 @@ def test_names_that_are_numbers(load, tmp_path, names, target):
     dataset = load(names + "\n" + "".join(f"{n}.5,{n * n},{n}.25\n" for n in range(6)), target)
     assert (dataset.schema.all_names, len(dataset.train.y)) == (names.split(","), 6)
     (tmp_path / "new.csv").write_text(",".join(names.split(",")[1::-1]) + "\n7,8\n")
-    assert dataset.schema.read(tmp_path / "new.csv", Dialect())[0].tolist() == [[8, 7]]
+    table = dataset.schema.read(tmp_path / "new.csv", Dialect())
+    assert dataset.schema.rows_of(table)[0].x.tolist() == [[8, 7]]
 
 
 def test_a_tiny_number_written_out_keeps_its_value(load):

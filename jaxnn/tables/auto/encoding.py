@@ -14,7 +14,7 @@ from jaxnn.tables.columns import Column
 from jaxnn.tables.labels import UNSEEN
 from jaxnn.training.scaling.outliers import ordinary_bounds
 
-_MOST_RAMPS, _AMPLE_RAMPS = 16, 512  # For a number, and for all numbers of a wide table.
+_MOST_RAMPS, _AMPLE_RAMPS = 16, 320  # For a number, and for all numbers of a wide table.
 _MOST_FLAGS = 64
 _SQUASH = 10  # In interquartile ranges.
 _SQUASHED_SCALE, _FLAG_SCALE = 4 * _SQUASH, 1.5  # Beside a ramp's 1.
@@ -131,9 +131,8 @@ class Encoding:
         plain = [at for at, column in enumerate(columns) if column.categories is None]
         parts = [(at, part) for at in plain if columns[at].is_date for part in dates.PARTS]
         ramps = int(np.clip(_AMPLE_RAMPS // max(len(plain) + len(parts), 1), 2, _MOST_RAMPS))
-        numbers = [
-            Number.learn(values, *own, ramps) for own in [(at, None) for at in plain] + parts
-        ]
+        numbers = [Number.learn(values, at, None, ramps) for at in plain]
+        numbers += [Number.learn(values, at, part, ramps) for at, part in parts]
         labelled = [at for at, column in enumerate(columns) if column.categories]
         categories = [Category.learn(values, at) for at in labelled]
         return cls(list(filter(None, numbers)), list(filter(None, categories)))

@@ -25,6 +25,10 @@ class Errors:
         centres = np.array([np.median(predicted[rows]) for rows in groups])
         sizes = np.array([np.median(np.abs(errors[rows])) for rows in groups])
         sizes = np.maximum(sizes, 1e-3 * sizes.max() or 1.0)
+        if count > 1 and sizes[-1] > sizes[0]:  # Errors that grow go on growing in the top group.
+            slope = (sizes[-1] - sizes[0]) / (centres[-1] - centres[0] or np.inf)
+            sizes = np.append(sizes, sizes[-1] + slope * (predicted.max() - centres[-1]))
+            centres = np.append(centres, predicted.max())
         ranked = np.sort(errors / np.interp(predicted, centres, sizes))
         kept = np.linspace(0, len(y) - 1, min(len(y), _MOST_KEPT)).round().astype(int)
         return cls(centres, sizes, ranked[kept])

@@ -19,7 +19,7 @@ from jaxnn.training.recipe.validation import Validation
 from jaxnn.training.results.fit import Fit
 
 FOLDS = 8
-_HIDDEN, _BATCH, _CHECKS = (96, 96), 128, 25
+_HIDDEN, _BATCH, _CHECKS = (96, 64), 128, 25
 
 
 class Habit(NamedTuple):

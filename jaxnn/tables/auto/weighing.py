@@ -32,7 +32,8 @@ def for_errors(errors: np.ndarray, luck: np.ndarray) -> np.ndarray:
     least = max(sizes.min(), 1e-6 * sizes.max()) or 1.0
     prior = np.eye(count) * (2 * _PRIOR / n_rows) ** 0.5
     # Half the sum of squares of these rows, the last of which insists on the total, plus the luck.
-    root = np.linalg.qr(np.vstack([errors.T / least, prior, np.full(count, _INSISTS)]), mode="r")
+    rows = np.vstack([errors.T / least, prior, np.full(count, _INSISTS)])
+    root = np.asarray(np.linalg.qr(rows, mode="r"))
     weights = nnls(root, np.linalg.solve(root.T, _INSISTS**2 - luck * n_rows / least**2))[0]
     return weights / weights.sum()
 

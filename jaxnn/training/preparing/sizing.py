@@ -98,7 +98,7 @@ def as_init(
         params, given = jax.tree.unflatten(structure, leaves), [leaf.shape[1:] for leaf in leaves]
         shapes = tuple(map(jax.ShapeDtypeStruct, given, [own.dtype for own in like]))
         count = _remembered_outputs if is_built_in(model) else _outputs
-        outputs = count(model, signature, structure, shapes)  # type: ignore[operator]
+        outputs = count(model, signature, structure, shapes)  # type: ignore[arg-type]
         signature = signature._replace(n_outputs=outputs)
     except Exception as error:
         raise ValueError(
