@@ -2,6 +2,8 @@
 
 import warnings
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy.special import expit
@@ -38,3 +40,17 @@ def test_each_resample_is_its_lone_fit(model, x, y, cost):
         if expected.status == "converged":
             assert_close(member.params, expected.params, rtol=1e-6, atol=1e-7)
             assert member.cost == pytest.approx(expected.cost, rel=1e-9)
+
+
+def test_a_block_of_regressions_forms_its_hessians_only_when_they_are_due():
+    """Under `vmap`, a `cond` on a member's own count would become a `select` of both branches."""
+    optimizer, point = jn.newton(), jnp.ones(3)
+
+    def step(memory):
+        cost = lambda at: jnp.cosh(at).sum()  # noqa: E731
+        slope = jax.grad(cost)(point)
+        return optimizer.update(slope, memory, point, value=cost(point), grad=slope, value_fn=cost)
+
+    memories = jax.vmap(optimizer.init)(jnp.ones((4, 3)))
+    steps = jax.make_jaxpr(jax.vmap(step))(memories).eqns
+    assert [own.primitive.name for own in steps if "cholesky" in str(own)] == ["cond"]

@@ -119,3 +119,13 @@ def test_slices_take_turns_and_cover_the_held_out_rows(reshuffle):
     assert (laps.sum(axis=1) == 63).all()
     assert (len(np.unique(laps, axis=0)) > 1) == reshuffle
     assert fit.validation_cost == pytest.approx(63 / 6)
+
+
+@pytest.mark.parametrize(("rows", "k"), [(8, 8), (13, 8), (100, 3), (1001, 7)])
+def test_the_parts_of_a_validation_hold_out_each_row_once(rows, k):
+    classes = np.arange(rows) % 5 // 4
+    parts = [split_rows(rows, 1 / k, classes=classes, part=at)[1] for at in range(k)]
+    assert sorted(np.concatenate(parts)) == list(range(rows))
+    assert np.ptp([len(part) for part in parts]) <= 1
+    with pytest.raises(ValueError, match=f"at most 1 / {k + 1}"):
+        jn.Validation(1 / k, part=k)
