@@ -164,3 +164,11 @@ def test_a_log_link_fits_each_group_as_it_would_alone(cost, sizes):
     ]
     assert fit.status == "converged"
     np.testing.assert_allclose(fit.predict(flags), alone, rtol=1e-5)
+
+
+@pytest.mark.parametrize("cost", [jn.SquaredError(), jn.Huber(), jn.Quantile()], ids=repr)
+def test_a_faint_group_gets_its_own_slope(cost):
+    x, group = np.random.default_rng(0).normal(size=600), np.arange(600) % 2
+    data = jn.Data(np.c_[group, x * (1 - group), x * group], 10.0 ** (12 * group) * np.exp(x))
+    fit = jn.fit(jn.LinearRegression(link="log"), data, cost)
+    np.testing.assert_allclose(fit.predict(data.x), data.y, rtol=1e-6)

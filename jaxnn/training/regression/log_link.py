@@ -45,7 +45,9 @@ class LogLink:
         if not faint.any():
             return point, is_lowest
         free = _null_space(np.vstack([self.design[~faint], np.eye(len(point))[self.l1 > 0]]))
-        if not free.size:
+        # Rows that these directions leave alone would only drown the others again.
+        faint &= np.linalg.norm(self.design @ free, axis=1) > 1e-9 * np.abs(self.design).max(axis=1)
+        if not faint.any():
             return point, is_lowest
         rest = replace(
             self,
@@ -81,7 +83,7 @@ class LogLink:
             weighted = design.T * self.share
             quadratic = (self.ridge + weighted @ design, self.pull - weighted @ targets)
             return lowest(*quadratic, Corners.none(len(point)), self.l1, point, 1.0)
-        scale = np.median(np.abs(self.targets)) or np.abs(self.targets).mean() or 1.0
+        scale = means.mean() or 1.0  # The loud rows set the precision, and no filler does.
         low, high, softness = limits_of(self.cost, self.share)
         rows = Corners(
             design / scale, targets / scale, low * scale, high * scale, softness / scale**2
