@@ -94,7 +94,9 @@ def fit(
     out.mkdir(parents=True, exist_ok=True)
     fitted, notes = TableModel.fit(dataset, settings)
     _remove_earlier_results(out)
-    fitted.save(out / _MODEL, settings=settings.for_estimator(), fitted={"notes_": dataset.notes})
+    fitted.save(
+        out / _MODEL, settings=settings.for_estimator(), fitted={"notes_": dataset.notes + notes}
+    )
     report, written = Report(fitted, dataset, seed), [_MODEL, _REPORT]
     say(*notes)
     fit_report.show_scores(report, balanced)

@@ -1,5 +1,6 @@
 """Estimators that take a raw table: text, gaps, dates, identifiers and outliers."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any, Self
@@ -19,6 +20,7 @@ from jaxnn.sklearn.base import refuse_masked
 from jaxnn.tables.dataset import Roles, Target, dataset_of
 from jaxnn.tables.frame_table import FrameTable, as_pandas_reads
 from jaxnn.tables.kinds import MAX_CATEGORIES, Kind
+from jaxnn.tables.labels import UNSEEN
 from jaxnn.tables.model import TableModel
 from jaxnn.tables.settings import Settings
 
@@ -68,7 +70,8 @@ class _TableEstimator(BaseEstimator):
             )
         frame = _as_frame(X)
         refuse_masked(y=y)
-        target, fitted = self._target(_target_name(y, frame), column_or_1d(y, warn=True))
+        plain = y.to_numpy() if isinstance(y, pd.Series) else y  # Else Int64 would become floats.
+        target, fitted = self._target(_target_name(y, frame), column_or_1d(plain, warn=True))
         check_consistent_length(frame, target.y)
         table = FrameTable.of(frame)
         lists = (self.ignore, self.categorical, self.numeric)
@@ -112,16 +115,28 @@ class _TableEstimator(BaseEstimator):
     def _rows(self, X: Any) -> Data:
         """Columns are matched by name, and others are ignored. Without names, they go by place."""
         check_is_fitted(self)
-        table, schema = FrameTable.of(_as_frame(X)), self.table_model_.schema
-        if not (table.has_header and schema.has_header):
-            names = [name for name in schema.all_names if name != schema.target]
+        frame, schema = _as_frame(X), self.table_model_.schema
+        table, names = FrameTable.of(frame), [n for n in schema.all_names if n != schema.target]
+        labels = [str(label).strip() for label in frame.columns]
+        known = names if schema.has_header else list(map(str, range(len(names))))
+        if isinstance(X, pd.DataFrame) and sorted(labels) == sorted(known):
+            table.names = list(map(dict(zip(known, names, strict=True)).__getitem__, labels))
+        elif not (table.has_header and schema.has_header):
             if table.width != len(names):
                 raise ValueError(
                     f"X has {table.width} features, but {type(self).__name__} is expecting "
                     f"{len(names)} features as input"
                 )
             table.names = names
-        return schema.rows_of(table)[0]
+        rows = schema.rows_of(table)[0]
+        for column, values in zip(schema.columns, rows.x.T, strict=True):
+            if column.categories and len(values) >= 10 and np.mean(values == UNSEEN) > 0.9:
+                warnings.warn(
+                    f"Hardly any value of {column.name!r} is among its training labels, such as "
+                    f"{column.fill!r}. They all count as an average label.",
+                    stacklevel=3,
+                )
+        return rows
 
 
 @dataclass(eq=False, repr=False)
@@ -138,6 +153,8 @@ class TableRegressor(RegressorMixin, _TableEstimator):
         return self.table_model_.intervals(predictions, confidence)
 
     def _target(self, name: str, y: np.ndarray) -> tuple[Target, dict[str, Any]]:
+        if y.dtype.kind in "mM":
+            raise ValueError("y must be numbers; give a date or a duration in a unit, such as days")
         y = check_array(y, ensure_2d=False, input_name="y", dtype=np.float64)
         return Target(name, y, None), {}
 

@@ -13,7 +13,7 @@ import pandas as pd
 from jaxnn.shapes import Matrix, PerRow
 from jaxnn.tables import dates
 from jaxnn.tables.kinds import Kind
-from jaxnn.tables.labels import UNSEEN, labelled, places_among
+from jaxnn.tables.labels import TRUTHS, UNSEEN, labelled, places_among
 from jaxnn.tables.table import Table, gaps
 from jaxnn.wording import counted
 
@@ -64,7 +64,12 @@ def learn(table: Table, cells: pd.Series, training: np.ndarray, kind: Kind) -> C
 
 
 def strict_numbers(table: Table, column: pd.Series, gaps_allowed: bool = True) -> PerRow:
-    numbers, missing = table.numbers(column), gaps(column)
+    missing = gaps(column)
+    if column.dtype.kind == "O":
+        column = column.replace(
+            {own: TRUTHS[own.lower()] for own in column.unique() if own.lower() in TRUTHS}
+        )
+    numbers = table.numbers(column)
     wrong = numbers.isna() & ~missing if gaps_allowed else numbers.isna()
     if wrong.any():
         at = wrong.idxmax()

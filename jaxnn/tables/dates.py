@@ -1,5 +1,7 @@
 """Reads dates and times, however they are spelled, as days since 1970."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -15,7 +17,8 @@ DATE = (
     rf"|((mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(\d{{1,2}}[- ])?{_MONTH}\.?[- ]\d)"
 )
 """What a date or a time begins with."""
-_YEAR_LAST = r"^(\d{1,2})[-/.](\d{1,2})[-/.]\d{2}"
+_YEAR_LAST = r"^(\d{1,2})[-/.](\d{1,2})[-/.](\d{2,4})"
+_BEFORE_SHORT_YEAR = r"(?i)^(\d{1,2}[-/. ](?:\d{1,2}|[a-z]+)[-/. ]|[a-z]+ \d{1,2},? |[a-z]+-)"
 _MICROSECONDS_IN_A_DAY = 86_400e6
 
 
@@ -36,6 +39,13 @@ def is_day_first(table: Table, column: pd.Series, otherwise: bool | None = None)
         return None
     cells = column.drop_duplicates()
     parts = cells.str.extract(_YEAR_LAST).dropna().astype(int)
+    # Years vary less than days do.
+    may_lead = parts[1].max() <= 12 and parts[2].max() <= 31
+    if may_lead and parts[2].nunique() > max(parts[0].nunique(), 3):
+        raise ValueError(
+            f"{table.place(parts.index[0])}: {cells[parts.index[0]]!r} in column {column.name!r} "
+            "could have the year first or last. Write dates as 2024-01-31."
+        )
     days_first, days_second = (parts.index[parts[at] > 12] for at in (0, 1))
     if len(days_first) and len(days_second):
         raise ValueError(
@@ -90,6 +100,11 @@ def _parsed(cells: pd.Series, day_first: bool) -> pd.Series:
     text = pd.Series(spellings, dtype=str)
     text = text.where(text.str.match(DATE))  # pandas would take "now", or a bare number.
     text = text.mask(text.str.match(r"\d{1,2}:"), "1970-01-01 " + text)  # And not today.
+    # pandas would take Jan-24 for a day, choose a century by today's date, and GMT+2 for -2.
+    for digits, century in (("[0-4]", 20), ("[5-9]", 19)):
+        year = rf"{_BEFORE_SHORT_YEAR}({digits}\d)(?=$|\s)"
+        text = text.str.replace(re.compile(year), rf"\g<1>{century}\2", regex=True)
+    text = text.str.replace(r"(?:GMT|UTC)([-+]\d)", r"\1", regex=True)
     # Told that the day is first, pandas would read 2024-01-02 in that way too.
     swapped = text.str.match(_YEAR_LAST) & day_first
     parts = [

@@ -26,7 +26,10 @@ class FrameTable(Table):
         return cls("X", names, len(names), has_header, ".", [], frame)
 
     def read(self, names: Sequence[str], as_text: Collection[str] = ()) -> pd.DataFrame:
-        columns = {name: _plain(column) for name, column in self._columns(names).items()}
+        columns = {
+            name: _as_text(own) if name in as_text and own.dtype.kind != "M" else _plain(own)
+            for name, own in self._columns(names).items()
+        }
         return pd.DataFrame(columns, pd.RangeIndex(len(self.frame)), copy=False)
 
     def text(self, names: Sequence[str]) -> pd.DataFrame:
@@ -95,5 +98,7 @@ def _as_text(column: pd.Series) -> pd.Series:
         raise ValueError(
             f"column {column.name!r} must hold numbers, text or dates, one to a cell: {error}"
         ) from None
+    if values.dtype.kind == "f":  # As Python's own float, a float32 0.1 would be 0.10000000149.
+        values = values.to_numpy()
     cells = np.array([*(str(value).strip() for value in values), ""], object)
     return pd.Series(cells[places], dtype=object)  # A gap's place is -1.

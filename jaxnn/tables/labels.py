@@ -14,7 +14,7 @@ from jaxnn.tables.table import Table, gaps
 UNSEEN = -1
 _ZERO_FRACTION = re.compile(r"^([-+]?\d+)[.,]0$")  # Not 250.00, a code, nor 5,000.
 _LOST_BY_PANDAS = {"none", "<na>"}  # `read_csv` makes these gaps, so a gap may stand for them.
-_TRUTHS = {"true": "1", "false": "0"}
+TRUTHS = {"true": "1", "false": "0"}
 
 
 def labelled(table: Table, column: pd.Series) -> tuple[tuple[str, ...], PerRow]:
@@ -56,7 +56,8 @@ def _plain_form(label: str) -> str | None:
     if label.lower() in GAPS or label.lower() in _LOST_BY_PANDAS:
         return None
     form = unicodedata.normalize("NFKC", label).casefold().rstrip(".").removesuffix(".0")
-    return _TRUTHS.get(form, form)
+    form = form.removesuffix(" 00:00:00")
+    return TRUTHS.get(form, form)
 
 
 def places_among(
@@ -70,15 +71,15 @@ def places_among(
     exact = {spelling(label): place for place, label in enumerate(labels)}
     by_form = _sole_places(map(_plain_form, labels))
     rows, cells = pd.factorize(column)
-    by_value = {}
-    if column.dtype.kind in "iuf":  # A DataFrame's 2116 has lost the zero of its label 02116.
+    text = pd.Series([*map(str, cells), ""], dtype=object)  # A gap's row is -1, the last.
+    places = np.array(
+        [exact.get(spelling(own), by_form.get(_plain_form(own), UNSEEN)) for own in text], np.int64
+    )
+    if merged and (places[:-1] == UNSEEN).any():  # pandas would have made 2116 of the label 02116.
         by_value = _sole_places(table.numbers(pd.Series(labels, dtype=object)))
-
-    def place_of(cell: object) -> int:
-        text = str(cell)
-        return exact.get(spelling(text), by_form.get(_plain_form(text), by_value.get(cell, UNSEEN)))
-
-    return np.array([*map(place_of, cells), place_of("")], np.int64)[rows]  # A gap's is the last.
+        for at, value in table.numbers(text[places == UNSEEN]).items():
+            places[at] = by_value.get(value, UNSEEN) if abs(value) < 2**53 else UNSEEN
+    return places[rows]
 
 
 def _sole_places(keys: Iterable[Hashable]) -> dict[Hashable, int]:

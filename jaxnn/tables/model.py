@@ -36,7 +36,8 @@ class TableModel:
         schema = dataset.schema
         if settings.model == "auto":
             how = (settings.balanced, settings.seed, settings.progress)
-            return cls(schema, fit_blend(schema, dataset.training, *how)), []
+            blend, notes = fit_blend(schema, dataset.training, *how)
+            return cls(schema, blend), notes
         fit, notes = fit_plain(dataset, settings)
         named = replace(fit.problem, columns=tuple(schema.inputs))
         return cls(schema, replace(fit, problem=named)), notes

@@ -13,7 +13,7 @@ from jaxnn.population.paths import PenaltyPath, penalty_path
 from jaxnn.shapes import Matrix, PerColumn
 from jaxnn.training.scaling.column_stats import usual_values
 
-_PENALTIES = (5000, 1000, 200, 40, 8, 1.5, 0.3, 0.02)
+_PENALTIES = (5000, 1000, 200, 40, 8, 1.5, 0.3, 0.02, 0.0001)
 
 
 def units_of(x: Matrix) -> PerColumn:

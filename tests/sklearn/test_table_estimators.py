@@ -97,6 +97,7 @@ def test_other_types_and_spellings_predict_the_same(auto, change):
         (lambda x: x.assign(sold=20240101), "holds dates, but '20240101"),
         (lambda x: x.assign(sold="03/04/2024"), "day or the month first"),
         (lambda x: x[:2].assign(sold=["13/04/2024", "04/13/2024"]), "all dates in one way"),
+        (lambda x: x.assign(sold=x.sold.dt.strftime("%y-%m-%d")), "year first or last"),
         (lambda x: x.to_numpy()[:, 1:], "X has 5 features"),
         (lambda x: pd.concat([x, x.town], axis=1), "more than one column named 'town'"),
     ],
@@ -156,3 +157,46 @@ def test_a_released_commands_file_predicts_raw_rows():
     )
     expected = np.loadtxt(folder / "gaps-predicted.csv", skiprows=1)
     assert load(folder / "gaps.safetensors").predict(rows) == pytest.approx(expected, rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("trained", "given"),
+    [
+        (1234567890123456700 + np.arange(3),) * 2,
+        (pd.array([2**60, 2**60 + 1, None]),) * 2,
+        ([0.1, 0.2, 0.3], np.float32([0.1, 0.2, 0.3])),
+        (["01", "02", "03"], ["1", "2", "3"]),
+        (pd.date_range("2024-01-01", periods=3), ["2024-01-01", "2024-01-02", "2024-01-03"]),
+    ],
+)
+def test_labels_are_matched_across_types(trained, given):
+    rows, y = np.arange(30) % 3, np.arange(30.0) % 3
+    model = TableRegressor("linear", categorical="c").fit(
+        pd.DataFrame({"c": trained}).iloc[rows], y
+    )
+    assert model.predict(pd.DataFrame({"c": given})) == pytest.approx([0, 1, 2], abs=1e-9)
+    with pytest.warns(UserWarning, match="Hardly any value of 'c'"):
+        model.predict(pd.DataFrame({"c": ["new"] * 10}))
+
+
+def test_columns_named_by_numbers_are_matched_by_name_and_truths_are_numbers():
+    x = pd.DataFrame({0: RNG.normal(size=30), 1: np.arange(30) % 2})
+    for first, second in [(x, x[[1, 0]]), (x[[1, 0]], x), (x, x.astype({1: bool}))]:
+        model = TableRegressor("linear").fit(first, 10 * x[0] + x[1])
+        assert model.score(second, 10 * x[0] + x[1]) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("Jan-24", "2024-01-01"),
+        ("01/31/65", "1965-01-31"),
+        ("31 Jan 49", "2049-01-31"),
+        ("2024-01-31 10:00 GMT+2", "2024-01-31 08:00"),
+        ("2024-01-31 10:00 UTC-05:00", "2024-01-31 15:00"),
+        ("10:30", "1970-01-01 10:30"),
+    ],
+)
+def test_what_pandas_would_misread(auto, written, meant):
+    days = auto._rows(RAW[:1].assign(sold=written)).x[0, -1]
+    assert days == pytest.approx(pd.Timestamp(meant).timestamp() / 86_400, abs=1e-9)

@@ -37,6 +37,20 @@ def test_outliers_in_the_inputs_and_the_target_cost_little():
     assert error(TableRegressor(), x, y) < 1.07
 
 
+def test_far_targets_are_clipped_only_if_the_inputs_do_not_foretell_them():
+    is_large = X.index % 100 == 0
+    y, x = LINE + NOISE + 5000 * is_large, X.assign(d=np.where(is_large, "firm", "home"))
+    assert error(model := TableRegressor(), x, y) < 1.1 and not model.notes_
+    assert "Clipped 10 values of target" in model.fit(X[TRAIN], y[TRAIN]).notes_[0]
+
+
+def test_a_number_that_goes_with_many_labels_gets_its_slope_within_them():
+    product = X.index % 100
+    usual = np.random.default_rng(2).uniform(5, 100, 100)[product]
+    x = pd.DataFrame({"price": usual * (1 + X.a / 10), "product": "p" + product.astype(str)})
+    assert error(TableRegressor(), x, 2 * (usual - x.price) + NOISE) < 1.2
+
+
 @pytest.mark.parametrize("change", [lambda y: 1e-9 * y, lambda y: 1e150 * y])
 def test_units_make_no_difference(change):
     y = np.abs(X.a) + 0.3 * NOISE

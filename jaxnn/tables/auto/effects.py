@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxnn.shapes import Matrix, PerRow, RowNumbers
 
-_SWEEPS = 3
+_SWEEPS = 10
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,20 @@ class Effects:
         """`(rows, columns × outputs)`."""
         pairs = zip(self.columns, self.tables, strict=True)
         return np.hstack([values[:, :0], *(own[values[:, at].astype(int)] for at, own in pairs)])
+
+
+def slopes_within_labels(x: Matrix, labels: Matrix, errors: Matrix, variances: Matrix) -> Matrix:
+    """`(outputs, inputs)`: a Newton step on `x`, less its means for each label of each column."""
+    from scipy.sparse import csr_array
+
+    weight, rows, x = variances.mean(axis=1), np.arange(len(x)), x.copy()
+    codes = [np.unique(column, return_inverse=True)[1] for column in labels.T]
+    means = [csr_array((weight / np.bincount(own, weight)[own], (own, rows))) for own in codes]
+    for _ in range(_SWEEPS if len(codes) > 1 else 1):
+        for own, mean in zip(codes, means, strict=True):
+            x -= (mean @ x)[own]
+    step = np.linalg.solve((x.T * weight) @ x + np.eye(x.shape[1]), x.T @ errors)
+    return step.T * (weight.mean() / variances.mean(axis=0))[:, None]
 
 
 def _shrunken(labels: PerRow, errors: PerRow, weight: PerRow, size: int) -> np.ndarray:
