@@ -70,8 +70,11 @@ class LogLink:
         for _ in range(_MOST_ROUNDS):
             aim, is_lowest = self._of_tangents(point)
             tries = [aim + (point - aim) * (1 - 0.5**halvings) for halvings in range(30)]
-            before, point = self._value(point), min([*tries, point], key=self._value)
-            if before - self._value(point) <= 1e-12 * abs(before):
+            start, point = point, min([*tries, point], key=self._value)
+            before, logits = self._value(start), self.offset + self.design @ point
+            # Faint rows may creep on for ever here. They get their own turn.
+            moves = self.design[logits >= logits.max() - FAINT] @ (aim - start)
+            if before - self._value(point) <= 1e-12 * abs(before) or np.abs(moves).max() < 1e-11:
                 return point, is_lowest
         return point, False
 
