@@ -47,21 +47,11 @@ def histograms(is_regression, x):
     return kind(random_state=0), x.astype(dict.fromkeys(text, "category"))
 
 
-def regression(is_regression, x):
-    from jaxnn.sklearn import TableClassifier, TableRegressor
-
-    model = (
-        TableRegressor("linear", l2="cv") if is_regression else TableClassifier("logistic", l2="cv")
-    )
-    return model, x
-
-
 SIDES = {
     EMPTY: auto,
     USED: auto,
     CATBOOST: catboost,
     "HistGradientBoosting": histograms,
-    "regression, l2 by cross-validation": regression,
 }
 
 
@@ -143,16 +133,20 @@ def geometric_mean(values):
 
 
 def chart(frames, ratios):
+    from matplotlib.ticker import LogLocator
+
     from jaxnn.plot import style
 
     figure, [[overall, by_table]] = style.panels(2, size=(5.2, 4.4))
     for side, frame in frames.items():
         at = (frame.seconds.sum(), geometric_mean(ratios[side]))
         overall.plot(*at, "o", color=style.COLOURS[0 if side in (EMPTY, USED) else 6])
-        overall.annotate(side, at, (0, 7), textcoords="offset points", ha="center", fontsize=9)
+        lift = -15 if side in (EMPTY, USED) else 7
+        overall.annotate(side, at, (0, lift), textcoords="offset points", ha="center", fontsize=9)
     overall.axhline(1, color="0.7", linewidth=0.8, zorder=0)
     overall.set_xscale("log")
-    overall.margins(0.25, 0.1)
+    overall.margins(0.25, 0.15)
+    overall.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     style.plain_ticks(overall.xaxis)
     style.finish(overall, "seconds to fit all 16 tables", "test loss over CatBoost's")
     ours = ratios[USED].sort_values(ascending=False)
