@@ -149,7 +149,10 @@ def test_logistic_regression(y, fit_intercept):
         assert_close(getattr(mine, method)(X), getattr(theirs, method)(X), atol=1e-6)
 
 
-@pytest.mark.parametrize("name", sorted(set(ours.__all__) - {"load"}))
+WITHOUT_NAMESAKES = {"load", "TableClassifier", "TableRegressor"}
+
+
+@pytest.mark.parametrize("name", sorted(set(ours.__all__) - WITHOUT_NAMESAKES))
 def test_the_manual_lists_each_missing_name(name):
     kind = getattr(linear_model, name, None) or getattr(neural_network, name)
     y = LABELS if is_classifier(kind()) else abs(Y) / 5000
