@@ -33,7 +33,7 @@ def centred_features(bins: Bins, x: Array) -> Any:
     """`(rows, features)` before their `scale`. A negative input is unknown, and gives zeros."""
     xp: Any = x.__array_namespace__()
     start, is_flag, centre = (own[:, None] for own in (bins.start, bins.is_flag, bins.centre))
-    inputs = xp.take(x.T, bins.source, axis=0, mode="clip")
+    inputs = xp.take(x.T, bins.source.astype(xp.int32), axis=0, mode="clip")
     features = xp.where(is_flag, inputs == start, xp.clip(inputs - start, 0, 1))
     return xp.where(inputs < 0, 0, features - centre).T
 

@@ -7,6 +7,7 @@ import pytest
 import jaxnn as jn
 from jaxnn import Layer, testing
 from jaxnn.models import ACTIVATIONS, BinnedMLP
+from jaxnn.models.binned import BinnedParams, Bins
 from jaxnn.testing import Case
 from reference import equations
 
@@ -149,3 +150,16 @@ def test_h_is_required_and_one_value_serves_all_rows(kind):
     )
     with pytest.raises(ValueError, match="h is missing"):
         model.apply(params, x)
+
+
+def test_ramps_a_flag_and_an_unknown_input_by_hand():
+    bins = Bins(
+        source=np.array([0, 0, 1, 0]),
+        start=np.array([0.0, 1, 2, 0]),
+        is_flag=np.array([False, False, True, False]),
+        centre=np.array([0, 0, 0.5, 0]),
+        scale=np.array([1.0, 1, 2, 0]),
+    )
+    params = BinnedParams(bins, [1, 2, 1, 1], (Layer([[2, 2, 2, 2]], [1]),))
+    case = Case(params=params, x=[[1.5, 2], [0.25, -1], [3, 0]], expected=[4, 1.25, 3])
+    testing.check_table(BinnedMLP((), features=4), [case])
