@@ -8,10 +8,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import jobs, publish, scripts, statistical, wide
+from benchmarks import jobs, populations, publish, scripts, statistical, wide
 
 SUITES = {
     "headline": jobs.JOBS,
+    "populations": populations.JOBS,
     "wide": wide.JOBS,
     "scripts": scripts.SCRIPTS,
     "statistical": statistical.JOBS,
@@ -44,7 +45,7 @@ def main():
         print(json.dumps(suite[options.names[0]].time(options.side)))
         return
     if (
-        options.suite in ("headline", "wide")
+        options.suite in ("headline", "populations", "wide")
         and not Path(os.environ.get("JAXNN_DATA", ""), "mnist").is_dir()
     ):
         parser.error("set JAXNN_DATA to the folder that holds mnist/")

@@ -10,13 +10,13 @@ import jax
 import optax
 
 import jaxnn as jn
-from benchmarks import jobs, networks, publish
+from benchmarks import datasets, networks, publish
 from jaxnn.population import planning
 from jaxnn.population.boolean_map import boolean_map
 
 
 def accuracy():
-    x, y = jobs.mnist("t10k")
+    x, y = datasets.mnist("t10k")
     model, recipe = (
         jn.MLP((128,), "tanh", "softmax"),
         jn.Recipe(jn.Optimizer(optax.sgd, learning_rate=0.1), steps=20),
@@ -51,7 +51,7 @@ def mlps():
     for hidden, batch_size, epochs in (((128,), 128, 3), ((2048, 2048), 1024, 10)):
         job = jobs.mlp_job(
             f"{hidden}, batch {batch_size}, {epochs} epochs",
-            jobs.mnist,
+            datasets.mnist,
             hidden,
             batch_size,
             epochs,

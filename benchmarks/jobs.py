@@ -1,13 +1,11 @@
 """The headline jobs. Each side imports its own library, in its own process."""
 
-import os
 from functools import partial
-from pathlib import Path
 
 import numpy as np
-from sklearn import datasets
 
-from benchmarks import fann, networks, regressions
+from benchmarks import by_hand, fann, networks, regressions
+from benchmarks.datasets import digits, iris, mnist
 from benchmarks.timing import Job, Run
 
 BITS = np.repeat([[0.0, 0], [0, 1], [1, 0], [1, 1]], 2, axis=0)  # Eight rows, as in the map.
@@ -15,25 +13,6 @@ BITS = np.repeat([[0.0, 0], [0, 1], [1, 0], [1, 1]], 2, axis=0)  # Eight rows, a
 
 def truth(function):
     return np.repeat(function >> np.arange(3, -1, -1) & 1, 2)
-
-
-def mnist(part="train"):
-    from jaxnn.io import read_idx
-
-    folder = Path(os.environ["JAXNN_DATA"], "mnist")
-    images = read_idx(folder / f"{part}-images-idx3-ubyte.gz").reshape(-1, 784)
-    return images / np.float32(255), read_idx(folder / f"{part}-labels-idx1-ubyte.gz")
-
-
-def iris():
-    x, y = datasets.load_iris(return_X_y=True)
-    x = (x - x.mean(axis=0)) / x.std(axis=0)
-    return np.resize(x, (160, 4)).astype(np.float32), np.resize(y, 160)
-
-
-def digits():
-    x, y = datasets.load_digits(return_X_y=True)
-    return np.float32(x[:1792] / 16), y[:1792]
 
 
 def _online(epochs, shuffle="rows"):
@@ -87,6 +66,25 @@ def seeds_in_fann(seeds, epochs):
     return Run(call, lambda outputs: _share_right(outputs, y), done / seeds)
 
 
+def seeds_in_jax(seeds, epochs, threads=False):
+    x, y = np.float32(BITS), np.float32(truth(6 if seeds > 1 else 7))
+    train = by_hand.trainer(x, y[:, None], by_hand.Task((2,), 1, epochs, True), seeds, threads)
+    return Run(
+        train,
+        lambda each: np.mean(
+            [((by_hand.logits(layers, x, True)[:, 0] > 0) == y).all() for layers in each]
+        ),
+    )
+
+
+def online_mnist_in_jax(x, y):
+    task = by_hand.Task((16,), 1, 3, classic=True)
+    return Run(
+        by_hand.trainer(x, np.eye(10, dtype=np.float32)[y], task, 1),
+        lambda each: (by_hand.logits(each[0], x[:1000], True).argmax(axis=1) == y[:1000]).mean(),
+    )
+
+
 def online_mnist_in_jaxnn(x, y):
     import jaxnn as jn
 
@@ -102,35 +100,6 @@ def online_mnist_in_fann(x, y):
     return Run(
         lambda: fann.train(rows, (784, 16, 10), 3, 0.1, 0.05, 0, x[:1000]),
         lambda outputs: (outputs.argmax(axis=1) == y[:1000]).mean(),
-    )
-
-
-def many_in_jaxnn(x, y, hidden, batch_size, epochs, seeds):
-    import optax
-
-    import jaxnn as jn
-
-    model, adam = jn.MLP(hidden, "relu", "softmax"), jn.Optimizer(optax.adam, learning_rate=0.001)
-    recipe = jn.Recipe(adam, epochs=epochs, batch_size=batch_size)
-    return Run(
-        lambda: jn.fit_many(model, jn.Data(x, y), recipe=recipe, seeds=range(seeds)),
-        lambda runs: (runs.predict(x).argmax(axis=-1) == y).mean(),
-    )
-
-
-def many_in_sklearn(x, y, hidden, batch_size, epochs, seeds):
-    from joblib import Parallel, delayed
-    from sklearn.neural_network import MLPClassifier
-
-    done = max(seeds // 5, 4)
-    each = [
-        networks.estimator(MLPClassifier, hidden, batch_size, epochs, random_state=s)
-        for s in range(done)
-    ]
-    return Run(
-        lambda: Parallel(n_jobs=-1)(delayed(network.fit)(x, y) for network in each),
-        lambda fitted: np.mean([network.score(x, y) for network in fitted]),
-        done / seeds,
     )
 
 
@@ -152,16 +121,30 @@ def predicting(x, y, rows, side, kind):
     )
 
 
+def predicting_in_jax(x, y, rows):
+    import jax
+
+    [layers] = by_hand.trainer(x, y, by_hand.Task((64,), 32, 30), 1)()
+    apply = jax.jit(lambda layers, x: jax.nn.softmax(by_hand.logits(layers, x)))
+    new, labels = np.resize(x, (rows, x.shape[1])), np.resize(y, rows)
+    return Run(
+        lambda: np.asarray(apply(layers, new)), lambda p: np.mean(p.argmax(axis=1) == labels)
+    )
+
+
 def prediction_job(title, data, rows, kind, target=None):
     names = {"jaxnn": "fit", "jaxnn estimator": "estimator", "scikit-learn": "peer"}
     sides = {
         name: partial(predicting, rows=rows, side=side, kind=kind) for name, side in names.items()
     }
-    return Job(title, data, sides, "accuracy", 0.03, target)
+    if kind == "mlp":
+        sides["JAX by hand"] = partial(predicting_in_jax, rows=rows)
+    return Job(title, data, sides, "accuracy", 0.03, target, "scikit-learn")
 
 
 def mlp_job(title, data, *shape, target=None, sides=networks.SIDES, tolerance=0.04):
-    return Job(title, lambda: (*data(), *shape), sides, "accuracy", tolerance, target)
+    libraries = ("scikit-learn", "Keras", "PyTorch")
+    return Job(title, lambda: (*data(), *shape), sides, "accuracy", tolerance, target, libraries)
 
 
 def logistic_job(title, data, *solvers, target=None):
@@ -169,7 +152,6 @@ def logistic_job(title, data, *solvers, target=None):
 
 
 TINY = {"jaxnn": seeds_in_jaxnn, "FANN": seeds_in_fann}
-MANY = {"jaxnn": many_in_jaxnn, "scikit-learn, all cores": many_in_sklearn}
 SOLVERS = ("newton-cholesky", "lbfgs", "newton-cg")
 _raw, _standard = regressions.table, regressions.standardised
 
@@ -180,24 +162,38 @@ JOBS = {
         {"jaxnn": map_in_jaxnn, "FANN": map_in_fann},
         "share right",
         0.1,
-        25,
+        32,
     ),
     "seeds": Job(
-        "1,000 seeds of 2-2-1, 200,000 steps", lambda: (1000, 25_000), TINY, "share right", 0.1, 12
-    ),
-    "iris-seeds": mlp_job(
-        "200 seeds of MLP 4-8-3", iris, (8,), 32, 200, 200, sides=MANY, target=50
+        "1,000 seeds of 2-2-1, 200,000 steps",
+        lambda: (1000, 25_000),
+        TINY | networks.by_hand_sides(seeds_in_jax),
+        "share right",
+        0.1,
+        20,
+        "FANN",
     ),
     "tiny": Job(
-        "One 2-2-1, 10 million single examples", lambda: (1, 1_250_000), TINY, "share right", 0, 2
+        "One 2-2-1, 10 million single examples",
+        lambda: (1, 1_250_000),
+        TINY | {"JAX by hand": seeds_in_jax},
+        "share right",
+        0,
+        2,
+        "FANN",
     ),
     "online": Job(
         "One 784-16-10, 180,000 single examples",
         mnist,
-        {"jaxnn": online_mnist_in_jaxnn, "FANN": online_mnist_in_fann},
+        {
+            "jaxnn": online_mnist_in_jaxnn,
+            "FANN": online_mnist_in_fann,
+            "JAX by hand": online_mnist_in_jax,
+        },
         "accuracy",
         0.04,
         2.5,
+        "FANN",
     ),
     "iris": mlp_job(
         "MLP 4-8-3, 160 rows, batch 32, 200 epochs", iris, (8,), 32, 200, target=25, tolerance=0.08

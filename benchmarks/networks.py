@@ -4,8 +4,11 @@ Each function takes (x, y, hidden, batch_size, epochs) and gives a `Run` whose q
 training accuracy. Keras and PyTorch build their model once and only reset it for a later call.
 """
 
+from functools import partial
+
 import numpy as np
 
+from benchmarks import by_hand
 from benchmarks.timing import NotInstalled, Run
 
 
@@ -125,10 +128,25 @@ def in_pytorch(x, y, hidden, batch_size, epochs):
     )
 
 
+def in_jax(x, y, hidden, batch_size, epochs, seeds=1, threads=False):
+    return Run(
+        by_hand.trainer(x, y, by_hand.Task(hidden, batch_size, epochs), seeds, threads),
+        lambda each: np.mean(
+            [by_hand.logits(layers, x[:10_000]).argmax(axis=1) == y[:10_000] for layers in each]
+        ),
+    )
+
+
+def by_hand_sides(side):
+    """The peers of a population. `side` takes `threads`."""
+    return {"`vmap`": side, "`vmap` on threads": partial(side, threads=True)}
+
+
 SIDES = {
     "jaxnn": in_jaxnn,
     "jaxnn estimator": in_estimator,
     "scikit-learn": in_sklearn,
     "Keras": in_keras,
     "PyTorch": in_pytorch,
+    "JAX by hand": in_jax,
 }

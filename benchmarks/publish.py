@@ -29,8 +29,22 @@ class Row:
         self.ours = {side: result for side, result in ran.items() if side.startswith("jaxnn")}
         self.main = next(iter(self.ours.values()))
         self.peers = {side: result for side, result in ran.items() if side not in self.ours}
-        self.fastest = min(self.peers, key=lambda side: self.peers[side]["later"], default=None)
-        self.ratio = self.fastest and self.peers[self.fastest]["later"] / self.main["later"]
+        self.fastest, self.ratio = self.against("")
+
+    def against(self, names):
+        """The fastest of the peers whose names begin so, and its time over ours."""
+        own = [side for side in self.peers if side.startswith(names)]
+        fastest = min(own, key=lambda side: self.peers[side]["later"], default=None)
+        return fastest, fastest and self.peers[fastest]["later"] / self.main["later"]
+
+    def verdict(self):
+        peer, ratio = self.against(self.job.against)
+        text = f"{self.job.target:g}×"
+        if peer is None:
+            return f"{text}, not run"
+        if peer != self.fastest:
+            text += f" {peer.split()[0]}: {ratio:.1f}×"
+        return text if ratio >= self.job.target else f"{text}, missed"
 
     def times(self, sides):
         def one(side):
@@ -58,14 +72,7 @@ class Row:
         if suite == "wide":
             memory = f"{self.main['megabytes']:.0f} MB" * (not self.job.title.startswith("`jaxnn"))
             return [self.job.title, self.times(self.ours), self.times(peers), ratio, memory]
-        missed = ", missed" * (self.ratio is not None and self.ratio < self.job.target)
-        return [
-            self.job.title,
-            self.times(self.ours),
-            self.times(peers),
-            ratio,
-            f"{self.job.target:g}×{missed}",
-        ]
+        return [self.job.title, self.times(self.ours), self.times(peers), ratio, self.verdict()]
 
     def describe(self):
         qualities = ", ".join(
@@ -100,7 +107,7 @@ _HEADERS = {
     "scripts": "| Script | scikit-learn | `import jax` | Empty cache | Target | Used cache "
     "| Target |\n|---|--:|--:|--:|--:|--:|--:|",
 }
-_HEADERS["statistical"] = _HEADERS["headline"]
+_HEADERS["statistical"] = _HEADERS["populations"] = _HEADERS["headline"]
 
 
 def write(suite, rows):

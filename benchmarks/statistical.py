@@ -16,6 +16,7 @@ from benchmarks.timing import Job, NotInstalled, Run
 
 TOLERANCE = 1e-6
 FOLDS = 5
+LIBRARIES = ("scikit-learn", "statsmodels", "glum")
 
 
 def peer(name):
@@ -305,6 +306,7 @@ JOBS = {
         "cost",
         1e-6,
         2,
+        LIBRARIES,
     ),
     "bootstrap": Job(
         "1,000 bootstrap logistic fits, 2,000 × 10",
@@ -325,6 +327,7 @@ JOBS = {
         "cost",
         1e-6,
         5,
+        LIBRARIES,
     ),
     "path": Job(
         "5 folds × 50 L1 penalties, logistic, 5,000 × 200",
@@ -344,6 +347,7 @@ JOBS = {
         "cost",
         1e-6,
         2,
+        "scikit-learn",
     ),
     "sparse": Job(
         "Sparse logistic, 20,000 × 262,144",

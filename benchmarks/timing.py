@@ -33,6 +33,9 @@ class Job:
     quality: str = ""
     tolerance: float = 0.0  # How far a peer's quality may be from jaxnn's.
     target: float | None = None
+    against: str | tuple = (
+        ""  # How the names of the target's peers begin. By default it counts all.
+    )
 
     def time(self, side):
         warnings.simplefilter("ignore")  # Peers that are stopped at a set epoch warn of it.

@@ -9,21 +9,18 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import networks, regressions
-from benchmarks.jobs import MANY, digits, logistic_job, mlp_job, mnist, prediction_job
+from benchmarks.datasets import classes, digits, mnist
+from benchmarks.jobs import logistic_job, mlp_job, prediction_job
 from benchmarks.timing import Job, Run
 
-PEERS = {name: networks.SIDES[name] for name in ("jaxnn", "scikit-learn", "PyTorch")}
-
-
-def classes(rows, columns=30, dtype=np.float32):
-    x, y = regressions.table(rows, columns, 3)
-    return ((x - x.mean(axis=0)) / x.std(axis=0)).astype(dtype), y
+PEERS = {name: networks.SIDES[name] for name in ("jaxnn", "scikit-learn", "PyTorch", "JAX by hand")}
 
 
 def with_options(ours, theirs):
     return {
         "jaxnn": partial(networks.in_jaxnn, **ours),
         "scikit-learn": partial(networks.in_sklearn, **theirs),
+        "JAX by hand": networks.in_jax,
     }
 
 
@@ -165,10 +162,6 @@ JOBS |= {
         "MSE",
         1e-9,
     ),
-    **{
-        f"seeds-{n}": mlp_job(f"{n} seeds of MLP 64-32-10", digits, (32,), 32, 10, n, sides=MANY)
-        for n in (20, 200)
-    },
     "grid": Job(
         "Grid search, 25 MLP fits",
         partial(classes, 2000),
