@@ -1,6 +1,10 @@
 """Scores of predictions, in NumPy. The truth comes first, as in scikit-learn.
 
-The predictions may be a population's, with its axes in front. Each member then gets its own score.
+For `mse`, `accuracy` and `confusion` the predictions may be a population's, with its axes in front.
+Each member then gets its own score.
+
+>>> jn.metrics.mse([1, 2, 3], [[1, 2, 3], [3, 4, 5]])
+array([0., 4.])
 """
 
 from typing import Any
@@ -11,9 +15,15 @@ from numpy.typing import ArrayLike
 from jaxnn.data import as_columns, as_numbers, as_per_row
 from jaxnn.shapes import Matrix, PerRow
 
+__all__ = ["accuracy", "auc", "average_precision", "confusion", "labels", "mse"]
+
 
 def mse(actual: ArrayLike, predicted: ArrayLike, weight: ArrayLike | None = None) -> Any:
-    """The mean of (predicted - actual)² over rows and outputs."""
+    """The mean of (predicted - actual)² over rows and outputs, each row by its `weight`.
+
+    >>> jn.metrics.mse([1, 2], [1, 5])
+    4.5
+    """
     actual, predicted = _table("actual", actual), as_numbers("predicted", predicted)
     if actual.shape[1] == 1 and predicted.shape[-2:] != actual.shape:
         predicted = predicted[..., None]
@@ -23,7 +33,13 @@ def mse(actual: ArrayLike, predicted: ArrayLike, weight: ArrayLike | None = None
 
 
 def labels(outputs: ArrayLike) -> PerRow:
-    """Class numbers `(rows,)` from labels, probabilities of class 1, or a column per class."""
+    """Class numbers `(rows,)` from labels, probabilities of class 1, or a column per class.
+
+    A probability above 0.5 gives class 1. Of several columns, the largest gives the class.
+
+    >>> jn.metrics.labels([0.2, 0.9]), jn.metrics.labels([[0.1, 0.2, 0.7], [0.8, 0.1, 0.1]])
+    (array([0, 1]), array([2, 0]))
+    """
     table = _table("outputs", outputs)
     if not np.isfinite(table).all():
         raise ValueError(f"outputs must be finite, got {table[~np.isfinite(table)][0]}")
@@ -54,6 +70,9 @@ def accuracy(actual: ArrayLike, predicted: ArrayLike, weight: ArrayLike | None =
     """The share of rows in the right class. Both arguments take any form that `labels` does.
 
     It is NaN for a member whose outputs are not finite.
+
+    >>> jn.metrics.accuracy([0, 1, 1, 0], [0.1, 0.8, 0.3, 0.2])
+    0.75
     """
     truth, classes, is_sound, _ = _classes(actual, predicted)
     return _mean_over_rows(np.where(is_sound[..., None], classes == truth, np.nan), weight)
@@ -63,6 +82,10 @@ def confusion(actual: ArrayLike, predicted: ArrayLike, n_classes: int | None = N
     """Counts `(classes, classes)`. Rows are actual classes and columns are predicted ones.
 
     They are all zero for a member whose outputs are not finite.
+
+    >>> jn.metrics.confusion([0, 1, 1, 0], [0.1, 0.8, 0.3, 0.2])
+    array([[2, 0],
+           [1, 1]])
     """
     truth, classes, is_sound, columns = _classes(actual, predicted)
     needed = int(max(truth.max(), classes.max())) + 1
@@ -79,7 +102,10 @@ def confusion(actual: ArrayLike, predicted: ArrayLike, n_classes: int | None = N
 def auc(actual: ArrayLike, scores: ArrayLike) -> float:
     """The area under the ROC curve: the chance that a row of class 1 outscores one of class 0.
 
-    A tie counts half. It is NaN unless both classes occur.
+    Both arguments are `(rows,)`. A tie counts half. It is NaN unless both classes occur.
+
+    >>> jn.metrics.auc([0, 0, 1, 1], [0.1, 0.6, 0.5, 0.9])  # Three of the four pairs
+    0.75
     """
     _, hits, misses = counts_above(actual, scores)
     if not hits[-1] * misses[-1]:
@@ -88,7 +114,13 @@ def auc(actual: ArrayLike, scores: ArrayLike) -> float:
 
 
 def average_precision(actual: ArrayLike, scores: ArrayLike) -> float:
-    """The mean precision at the score of each row of class 1; NaN if there is none."""
+    """The mean precision at the score of each row of class 1; NaN if there is none.
+
+    The precision at a score is the share of class 1 among the rows that score at least as much.
+
+    >>> round(jn.metrics.average_precision([0, 0, 1, 1], [0.1, 0.6, 0.5, 0.9]), 2)  # 1/1 and 2/3
+    0.83
+    """
     _, hits, misses = counts_above(actual, scores)
     if not hits[-1]:
         return np.nan
