@@ -16,7 +16,9 @@ from jaxnn.sparse import SparseRows, as_csr, dense, is_sparse
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Data:
-    """Inputs and targets. A pytree, so it passes through `jit`, `grad` and `vmap`.
+    """The rows to learn from: inputs `x` and targets `y`, as arrays, lists or DataFrames.
+
+    It is a pytree, a nest of arrays that passes through JAX's `jit`, `grad` and `vmap`.
 
     Attributes:
         x: Inputs: `(rows, inputs)`, `(rows,)` for one input, or `(rows, ...)` such as images.
@@ -24,6 +26,10 @@ class Data:
         y: Targets, `(rows, outputs)` or `(rows,)`. Class labels count from 0.
         h: The modulator of a modulated network: `(rows,)`, or one value for all rows.
         weight: Row weights, `(rows,)`. A weight of 2 counts the row twice.
+
+    >>> data = jn.Data(x=[[0, 1], [2, 3], [4, 5]], y=[10, 20, 30])
+    >>> data.take([0, 2]).y
+    array([10, 30])
     """
 
     x: Any

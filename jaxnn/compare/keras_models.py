@@ -30,7 +30,16 @@ def import_keras() -> Any:
 
 @contextmanager
 def keras_in_float64() -> Iterator[None]:
-    """Keras keeps losses, penalties and learning rates in its global float type."""
+    """Within this `with` block, Keras's global float type is float64.
+
+    Keras keeps losses, penalties and learning rates in that type, whatever its layers use.
+
+    >>> import keras
+    >>> from jaxnn.compare import keras_in_float64
+    >>> with keras_in_float64():
+    ...     print(keras.config.floatx())
+    float64
+    """
     config = import_keras().config
     before = config.floatx(), config.dtype_policy()
     config.set_floatx("float64")
@@ -48,6 +57,13 @@ def from_keras(keras_model: Any) -> tuple[MLP, Params]:
     Activation layers and `Dropout` may stand between them. The hidden layers must share one
     activation. Anything else is refused by name, and so is a model whose outputs on a few test
     rows are not those of its layers.
+
+    >>> import keras
+    >>> from jaxnn.compare import from_keras
+    >>> layers = [keras.Input((3,)), keras.layers.Dense(4, "tanh"), keras.layers.Dense(1)]
+    >>> model, params = from_keras(keras.Sequential(layers))
+    >>> model.hidden, model.activation, params[0].weight.shape
+    ((4,), 'tanh', (4, 3))
     """
     keras = import_keras()
     is_graph = isinstance(keras_model, keras.Sequential | keras.Function)
@@ -178,6 +194,13 @@ def to_keras(model: Model, params: Params, *, logits: bool = False) -> Any:
     It takes its inputs and computes in the dtype of `params`, and is refused unless it agrees
     with `model` on a few test rows. A gain is multiplied into the weights. With `logits`, the
     sigmoid or softmax is left off.
+
+    >>> import keras
+    >>> from jaxnn.compare import to_keras
+    >>> layer = jn.Layer(weight=np.array([[2.0]]), bias=np.array([1.0]))
+    >>> theirs = to_keras(jn.LinearRegression(), layer)
+    >>> isinstance(theirs, keras.Sequential), theirs.predict(np.array([[10.0]]), verbose=0)
+    (True, array([[21.]]))
     """
     if not isinstance(model, Linear | MLP):
         raise ValueError(f"to_keras takes a regression or an MLP, got {type(model).__name__}")

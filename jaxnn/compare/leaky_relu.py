@@ -9,7 +9,12 @@ _NAMES = {0.0: "relu", 0.01: "leaky_relu", 0.2: "leaky_relu_0.2"}
 
 @dataclass(frozen=True)
 class LeakyReLU:
-    """z where z is positive, and `slope` × z elsewhere."""
+    """An `activation` for a network: z where z is positive, and `slope` × z elsewhere.
+
+    >>> from jaxnn.compare import LeakyReLU
+    >>> print(LeakyReLU(0.25)(np.array([-4.0, 4.0])))
+    [-1.  4.]
+    """
 
     slope: float
 

@@ -35,6 +35,13 @@ def from_sklearn(estimator: BaseEstimator) -> tuple[Model, Params]:
     A classifier's outputs are probabilities in the order of `classes_`; with two classes there
     is one output, the probability of the second. An estimator that predicts something else on a
     few test rows is refused.
+
+    >>> from sklearn.linear_model import LinearRegression
+    >>> from jaxnn.compare import from_sklearn
+    >>> X, y = [[0], [1], [2], [3]], [1, 3, 5, 7]
+    >>> model, params = from_sklearn(LinearRegression().fit(X, y))
+    >>> params.weight.round(3), params.bias.round(3)
+    (array([[2.]]), array([1.]))
     """
     if len(fits := getattr(estimator, "fits_", [])) == 1:  # One of jaxnn's own.
         model, params, outputs_with = fits[0].model, fits[0].params, None

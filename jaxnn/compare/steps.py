@@ -53,11 +53,24 @@ _Finding = tuple[Stage, Callable[[], str] | None]  # With a way to look for its 
 
 @dataclass(frozen=True, eq=False)
 class StepReport:
-    """Printing it gives a table. It is true if every stage agrees, so `assert report` works.
+    """What `compare_steps` gives. Printing it gives a table.
+
+    It is true if every stage agrees, so `assert report` works.
 
     Attributes:
-        stages: Outputs, cost, gradient, one update and the trajectory.
+        stages: Outputs, cost, gradient, one update and the trajectory. Each has a `name`, a
+            relative `gap`, a `tolerance`, whether it `agrees`, and perhaps a `hint` at the cause.
         gaps: `(steps,)`: the relative gap between the two sets of weights after each step.
+
+    >>> import keras
+    >>> from jaxnn.compare import compare_steps
+    >>> theirs = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
+    >>> theirs.compile(keras.optimizers.SGD(0.1), lambda y, output: (output - y) ** 2 / 2)
+    >>> line = jn.Data([0, 1, 2, 3], [1, 3, 5, 7])  # y = 2x + 1
+    >>> recipe = jn.Recipe(jn.Optimizer(optax.sgd, learning_rate=0.1), steps=3)
+    >>> report = compare_steps(jn.LinearRegression(), line, theirs, recipe=recipe)
+    >>> bool(report), report.gaps.shape
+    (True, (3,))
     """
 
     stages: tuple[Stage, ...]
@@ -65,12 +78,14 @@ class StepReport:
 
     @property
     def first_difference(self) -> Stage | None:
+        """The first stage that does not agree, or None."""
         return next((stage for stage in self.stages if not stage.agrees), None)
 
     def __bool__(self) -> bool:
         return self.first_difference is None
 
     def assert_agrees(self) -> None:
+        """Raise `AssertionError`, with the table, unless every stage agrees."""
         __tracebackhide__ = True
         if not self:
             raise AssertionError(f"jaxnn and Keras differ\n{self}")
@@ -115,7 +130,17 @@ def compare_steps(
     Both take the rows in their given order, for all of the recipe's steps, in the Keras model's
     dtype. They start from `init`, or from the Keras model's weights, with fresh optimizers. The
     Keras model is left as it was. For a modulated network it takes the pair `(x, h)`. A cause is
-    named only if correcting for it closes the gap.
+    named only if correcting for it closes the gap. It gives a `StepReport`.
+
+    >>> import keras
+    >>> from jaxnn.compare import compare_steps
+    >>> theirs = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
+    >>> theirs.compile(keras.optimizers.SGD(0.1), "mse")
+    >>> line = jn.Data([0, 1, 2, 3], [1, 3, 5, 7])  # y = 2x + 1
+    >>> recipe = jn.Recipe(jn.Optimizer(optax.sgd, learning_rate=0.1), steps=3)
+    >>> report = compare_steps(jn.LinearRegression(), line, theirs, recipe=recipe)
+    >>> report.first_difference.name  # Keras does not halve the squared error.
+    'cost'
     """
     require.instance("recipe", recipe, Recipe)
     if recipe.scale or recipe.validation is not None:

@@ -23,7 +23,14 @@ from jaxnn.targets import are_labels
 
 @dataclass(frozen=True)
 class Cost:
-    """The base of all costs. For one of your own, subclass it and define `loss`.
+    """The base of all costs: the number that a fit makes as small as it can.
+
+        cost = (1 / m) Σ loss(output, target) + (l2 / 2m) Σw² + (l1 / m) Σ|w|
+
+    The first sum is over rows and outputs, each row by its weight. m is the rows' total weight,
+    by default their count. The other two, the penalty, are over the weights but not the biases.
+    `cost(params, model, data)` gives the value. For a cost of your own, subclass this and define
+    `loss`.
 
     A subclass's annotated fields become its arguments, and `l2` then goes by keyword.
 
@@ -36,6 +43,14 @@ class Cost:
         outputs_per_target: How many outputs a model is asked for, for each column of y: 2 for a
             mean and a variance. `loss` gets all of them, beside the targets as they are.
         traced: The names of the numbers in it that may change without compiling again.
+
+    >>> class AbsoluteError(jn.Cost):
+    ...     def loss(self, outputs, targets):
+    ...         return abs(outputs - targets)
+    >>> double = jn.Layer(weight=np.array([[2.0]]), bias=np.array([0.0]))
+    >>> data = jn.Data([1.0, 2.0], [2.0, 7.0])
+    >>> print(AbsoluteError(l2=1)(double, jn.LinearRegression(), data))  # (0 + 3) / 2 + 2² / 4
+    2.5
     """
 
     l2: Any = 0.0

@@ -17,11 +17,19 @@ from jaxnn.targets import are_labels, refuse
 
 @dataclass(frozen=True)
 class CrossEntropy(Cost):
-    """The mean negative log-likelihood of the targets, plus the penalty.
+    """For classes: the loss is -log of the probability that the model gives to the target.
 
-    It is Bernoulli for sigmoid outputs and categorical for a softmax. It reads the model's
-    logits, so a confident mistake costs its logit and never infinity. A subclass's own `loss`
-    gets the probabilities, as that of any cost gets the outputs.
+        sigmoid outputs:  -y log p - (1 - y) log(1 - p)
+        softmax outputs:  -Σ y log p, where y is 1 for the row's class and 0 for the others
+
+    It is the default for those outputs. It reads the model's logits, so a confident mistake costs
+    its logit and never infinity. A subclass's own `loss` gets the probabilities, as that of any
+    cost gets the outputs.
+
+    >>> unsure = jn.Layer(weight=np.zeros((1, 1)), bias=np.zeros(1))  # p = 0.5 for every row
+    >>> cost = jn.CrossEntropy()(unsure, jn.LogisticRegression(), jn.Data([1.0, 2.0], [0, 1]))
+    >>> round(float(cost), 3)  # log 2
+    0.693
     """
 
     _categorical: ClassVar[bool] = False

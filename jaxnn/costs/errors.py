@@ -11,7 +11,13 @@ from jaxnn.costs.base import Cost
 
 @dataclass(frozen=True)
 class SquaredError(Cost):
-    """(1 / 2m) times the sum of (output - target)² over rows and outputs, plus the penalty."""
+    """Least squares: the loss is (output - target)² / 2. `Cost` has the mean and the penalty.
+
+    It is the default for a linear output. With one output, the cost is half the mean squared error.
+
+    >>> jn.SquaredError().loss(outputs=np.array([1.0, 5.0]), targets=np.array([1.0, 2.0]))
+    array([0. , 4.5])
+    """
 
     reads_only_errors: ClassVar[bool] = True
 
@@ -21,9 +27,12 @@ class SquaredError(Cost):
 
 @dataclass(frozen=True)
 class Huber(Cost):
-    """The mean of e² / 2 for an error e within ±`delta`, and of delta (|e| - delta / 2) beyond.
+    """A robust loss: e² / 2 for an error e within ±`delta`, and delta (|e| - delta / 2) beyond.
 
     So an outlier pulls no harder than an error of `delta`, which is in the targets' units.
+
+    >>> jn.Huber(delta=2).loss(outputs=np.array([1.0, 10.0]), targets=np.zeros(2))
+    array([ 0.5, 18. ])
     """
 
     delta: float = 1.0
@@ -44,9 +53,12 @@ class Huber(Cost):
 
 @dataclass(frozen=True)
 class Quantile(Cost):
-    """The pinball loss: the mean of q e for a target e above its output, and (1 - q) e below it.
+    """The pinball loss: q e for a target that is e above its output, and (1 - q) e if e below.
 
-    It is least where a share `q` of the targets lie below the outputs.
+    Its mean is least where a share `q` of the targets lie below the outputs: 0.5 fits the median.
+
+    >>> jn.Quantile(q=0.75).loss(outputs=np.zeros(2), targets=np.array([4.0, -4.0]))
+    array([3., 1.])
     """
 
     q: float = 0.5

@@ -61,11 +61,19 @@ class _OfLogMean(Cost):
 
 @dataclass(frozen=True)
 class Poisson(_OfLogMean):
-    """For counts: the mean of μ - y log μ + log y!, where μ is the output.
+    """For counts y ≥ 0: the loss is μ - y log μ + log y!, where μ is the output.
+
+    The model's outputs must be positive: `LinearRegression(link="log")`, or a network with
+    `output="exp"`. It is the default for those.
 
     Attributes:
         deviance: Leave out what even μ = y would cost. What remains is half the deviance, as in
             scikit-learn. The optimum is the same.
+
+    >>> import jax.numpy as jnp
+    >>> loss = jn.Poisson().loss(outputs=jnp.array([1.0, 3.0]), targets=jnp.array([1.0, 0.0]))
+    >>> print(loss.round(2))
+    [1. 3.]
     """
 
     def half_deviance(self, log_mean: Array, targets: Array) -> Any:
@@ -90,10 +98,15 @@ class Poisson(_OfLogMean):
 
 @dataclass(frozen=True)
 class Gamma(_OfLogMean):
-    """For amounts whose spread grows with their size: the mean of y / μ + log μ.
+    """For amounts y > 0 whose spread grows with their size: the loss is y / μ + log μ.
 
-    That is the gamma distribution's negative log-likelihood at a shape of 1. Any other shape has
-    the same optimum. See `Poisson` for `deviance`.
+    Here μ is the output. That is the gamma distribution's negative log-likelihood at a shape of 1.
+    Any other shape has the same optimum. See `Poisson` for the models and for `deviance`.
+
+    >>> import jax.numpy as jnp
+    >>> loss = jn.Gamma().loss(outputs=jnp.array([1.0, 1.0]), targets=jnp.array([1.0, 3.0]))
+    >>> print(loss.round(2))
+    [1. 3.]
     """
 
     def half_deviance(self, log_mean: Array, targets: Array) -> Any:

@@ -26,7 +26,7 @@ def inference(
     confidence: float = 0.95,
     weights: Literal["copies", "precisions"] | None = None,
 ) -> Inference:
-    """Standard errors, tests and intervals for a regression's coefficients.
+    """Standard errors, tests and intervals for a regression's coefficients, as an `Inference`.
 
     They come from the derivatives of the cost, which is taken for a negative log-likelihood. Least
     squares and the gamma estimate their dispersion. Where the figures would mislead, a coefficient
@@ -35,9 +35,15 @@ def inference(
     Args:
         data: What `fit` was given.
         robust: The sandwich estimate, HC0, which holds even if the variance is not as modelled.
+        confidence: The level of the intervals.
         weights: Whether a row of weight w is w `"copies"`, or one row whose variance is divided by
             w. They are `"precisions"` by default only for targets that must be means: rates under
             `Poisson`, and shares under `CrossEntropy`.
+
+    >>> data = jn.Data([0, 1, 2, 3], [2, 2, 4, 8])
+    >>> table = jn.inference(jn.fit(jn.LinearRegression(), data), data)
+    >>> table.terms, table.estimate.round(2), table.standard_error.round(2)
+    (['(intercept)', 'x1'], array([1., 2.]), array([1.18, 0.63]))
     """
     require.instance("fit", fit, Fit)
     require.choice("robust", robust, (True, False))

@@ -24,7 +24,10 @@ INTERCEPT = "(intercept)"
 
 
 class Interval(NamedTuple):
-    """Each has the shape of `Fit.predict`. The ends are NaN where the rows cannot tell."""
+    """Predictions with their intervals: `estimate`, `low` and `high`.
+
+    Each has the shape of `Fit.predict`. The ends are NaN where the rows cannot tell.
+    """
 
     estimate: np.ndarray
     low: np.ndarray
@@ -47,12 +50,22 @@ class Inference:
 
     Attributes:
         terms, outputs: Each coefficient's input, and its class or target; None with one output.
+        estimate, standard_error: The coefficients, and how far chance in the rows would move them.
         reasons: For each, why it has no standard error, or "".
         notes: The same in words, and whatever else a reader should know.
+        robust, confidence: Whether the errors are the sandwich's, and the intervals' level.
         degrees_of_freedom: Of Student's t; None where the tests are normal.
         dispersion: The estimated variance of least squares, or 1 / shape of a gamma; else None.
         log_likelihood, aic: NaN for a cost that is no likelihood. The AIC counts the coefficients
             that are not aliased, and not a dispersion.
+
+    >>> data = jn.Data([0, 1, 2, 3], [2, 2, 4, 8])
+    >>> table = jn.inference(jn.fit(jn.LinearRegression(), data), data)
+    >>> print(table.to_frame().round(1))
+                 estimate  standard_error  statistic  p_value  low  high
+    term
+    (intercept)       1.0             1.2        0.8      0.5 -4.1   6.1
+    x1                2.0             0.6        3.2      0.1 -0.7   4.7
     """
 
     terms: list[str]
@@ -72,12 +85,13 @@ class Inference:
 
     @property
     def statistic(self) -> np.ndarray:
+        """t or z: each estimate over its standard error."""
         with np.errstate(divide="ignore", invalid="ignore"):  # A perfect fit has no error.
             return self.estimate / self.standard_error
 
     @property
     def p_value(self) -> np.ndarray:
-        """Two-sided, against a coefficient of zero."""
+        """The chance of a statistic this far from 0, either way, if the coefficient were 0."""
         from scipy import special  # Late: it is slow to import.
 
         below, freedom = -np.abs(self.statistic), self.degrees_of_freedom
@@ -85,10 +99,12 @@ class Inference:
 
     @property
     def low(self) -> np.ndarray:
+        """The lower end of each coefficient's confidence interval."""
         return self.estimate - self._reach * self.standard_error
 
     @property
     def high(self) -> np.ndarray:
+        """The upper end of each coefficient's confidence interval."""
         return self.estimate + self._reach * self.standard_error
 
     def to_frame(self) -> "pd.DataFrame":

@@ -1,4 +1,8 @@
-"""Files: jaxnn's own, the UESMANN C++ library's networks, and IDX arrays."""
+"""Files: jaxnn's own, the UESMANN C++ library's networks, and IDX arrays.
+
+>>> jn.io.save is jn.save, jn.io.load is jn.load
+(True, True)
+"""
 
 from jaxnn.io.idx import read_idx
 from jaxnn.io.saving import load, load_with_notes, save

@@ -14,7 +14,14 @@ _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: "
 
 
 def read_idx(path: PathLike) -> np.ndarray:
-    """The array in an IDX file, plain or gzipped, in its own shape and type."""
+    """The array in an IDX file, such as MNIST's, plain or gzipped, in its own shape and type.
+
+    >>> from pathlib import Path
+    >>> header = bytes([0, 0, 8, 1, 0, 0, 0, 3])  # Unsigned bytes, one axis, of length 3
+    >>> _ = Path("labels.idx").write_bytes(header + bytes([5, 0, 4]))
+    >>> jn.io.read_idx("labels.idx")
+    array([5, 0, 4], dtype=uint8)
+    """
     with Path(path).open("rb") as raw:
         file = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
         try:

@@ -38,6 +38,11 @@ def save(result: Fit | Population, path: PathLike, *, notes: Any = None) -> None
     It holds all that `predict` and an exact `resume` need but the training rows. A custom
     function or class is stored by name alone: pass it to `load`. `notes` is any plain value of
     your own (numbers, text, lists, dicts, arrays), which `jaxnn.io.load_with_notes` reads back.
+
+    >>> line = jn.Data([0, 1, 2, 3], [1, 3, 5, 7])  # y = 2x + 1
+    >>> jn.save(jn.fit(jn.LinearRegression(), line), "line.safetensors")
+    >>> jn.load("line.safetensors").model
+    LinearRegression(intercept=True, link='identity')
     """
     encode = Encoder()
     description: dict[str, Any] = {}
@@ -75,12 +80,24 @@ def load(path: PathLike, **custom: Any) -> Any:
     Pass whatever was custom under the name of its setting, as in
     `load(path, activation=my_function)`. The error for a missing one gives the keyword. Several
     models or costs may go as the list that `fit_many` had. `watch` is needed only to resume.
+
+    >>> line = jn.Data([0, 1, 2, 3], [1, 3, 5, 7])  # y = 2x + 1
+    >>> jn.save(jn.fit(jn.LinearRegression(), line), "line.safetensors")
+    >>> jn.load("line.safetensors").predict([10]).round(3)
+    array([21.])
     """
     return load_with_notes(path, **custom)[0]
 
 
 def load_with_notes(path: PathLike, **custom: Any) -> tuple[Any, Any]:
-    """What `load` gives, and the `notes` that were given to `save`."""
+    """A pair: what `load` gives, and the `notes` that were given to `save`.
+
+    >>> line = jn.Data([0, 1, 2, 3], [1, 3, 5, 7])  # y = 2x + 1
+    >>> jn.save(jn.fit(jn.LinearRegression(), line), "line.safetensors", notes={"unit": "cm"})
+    >>> fit, notes = jn.io.load_with_notes("line.safetensors")
+    >>> notes
+    {'unit': 'cm'}
+    """
     given = as_watches(custom.pop("watch", None))
     with container.reading(path) as (description, arrays):
         description, decode = format_1.upgraded_description(description), Decoder(arrays, custom)

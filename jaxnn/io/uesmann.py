@@ -13,7 +13,14 @@ _KINDS: dict[int, type[Network]] = {1000: MLP, 1001: OutputBlending, 1002: HInpu
 
 
 def read_uesmann(path: PathLike) -> tuple[Network, Params]:
-    """The model and its float64 parameters."""
+    """The pair `(model, params)` in a `.net` file of the UESMANN C++ library, in float64.
+
+    >>> params = (jn.Layer(weight=np.array([[2.0, 3.0]]), bias=np.array([1.0])),)
+    >>> jn.io.write_uesmann("tiny.net", jn.UESMANN(hidden=()), params)
+    >>> model, params = jn.io.read_uesmann("tiny.net")
+    >>> type(model).__name__, params[0].weight
+    ('UESMANN', array([[2., 3.]]))
+    """
     with open(path, "rb") as file:
         file_size = os.fstat(file.fileno()).st_size
         code, n_layers = np.frombuffer(file.read(8).ljust(8, b"\0"), "<u4").tolist()
@@ -48,7 +55,16 @@ def read_uesmann(path: PathLike) -> tuple[Network, Params]:
 
 
 def write_uesmann(path: PathLike, model: Network, params: Params) -> None:
-    """Write a network of sigmoid units, atomically. A gain is multiplied into the weights."""
+    """Write a `.net` file for the UESMANN C++ library, atomically.
+
+    The model is an `MLP` or a modulated network, with sigmoid units throughout. A gain is
+    multiplied into the weights and biases.
+
+    >>> params = (jn.Layer(weight=np.array([[2.0, 3.0]]), bias=np.array([1.0])),)
+    >>> jn.io.write_uesmann("tiny.net", jn.UESMANN(hidden=(), gain=10), params)
+    >>> jn.io.read_uesmann("tiny.net")[1]
+    (Layer(weight=array([[20., 30.]]), bias=array([10.])),)
+    """
     code = next((code for code, kind in _KINDS.items() if type(model) is kind), None)
     sigmoid = ("sigmoid", ACTIVATIONS["sigmoid"])
     if code is None or model.activation not in sigmoid or model.output != "sigmoid":

@@ -17,7 +17,12 @@ from jaxnn.sparse import SparseRows, as_csr, is_sparse
 
 
 class Layer(NamedTuple):
-    """`weight` is `(outputs, inputs)` and `bias` is `(outputs,)`."""
+    """The parameters of W x + b: `weight` is `(outputs, inputs)` and `bias` is `(outputs,)`.
+
+    >>> layer = jn.Layer(weight=np.array([[2.0, 3.0]]), bias=np.array([1.0]))
+    >>> print(jn.LinearRegression().apply(layer, [[10.0, 100.0]]))
+    [[321.]]
+    """
 
     weight: Any
     bias: Any

@@ -31,6 +31,7 @@ class Linear(FromLogits):
         require.settle(self, intercept=bool(self.intercept))
 
     def init(self, key: jax.Array, n_inputs: int, n_outputs: int) -> Layer:
+        """One `Layer` of zeros. The random `key` is not used."""
         return Layer(jnp.zeros((n_outputs, n_inputs)), jnp.zeros(n_outputs))
 
     def logits(self, params: Layer, x: ArrayLike) -> jax.Array:
@@ -53,7 +54,17 @@ class Linear(FromLogits):
 
 @dataclass(frozen=True)
 class LinearRegression(Linear):
-    """y = W x + b, or with `link="log"` y = exp(W x + b). The parameters are one `Layer`."""
+    """A line or a plane: y = W x + b. The parameters are one `Layer`.
+
+    Attributes:
+        intercept: Whether to learn b. Otherwise it stays at 0.
+        link: "identity", or "log" for y = exp(W x + b), which suits counts and amounts.
+
+    >>> line = jn.Data([0, 1, 2, 3], [1, 3, 5, 7])  # y = 2x + 1
+    >>> weight, bias = jn.fit(jn.LinearRegression(), line).params
+    >>> weight.round(3), bias.round(3)
+    (array([[2.]]), array([1.]))
+    """
 
     link: str = field(default="identity", kw_only=True)
 
@@ -68,9 +79,15 @@ class LinearRegression(Linear):
 
 @dataclass(frozen=True)
 class LogisticRegression(Linear):
-    """p = sigmoid(w x + b) for two classes, and p = softmax(W x + b) for more.
+    """Class probabilities: p = sigmoid(w x + b) for two classes, and softmax(W x + b) for more.
 
-    The parameters are one `Layer`, with one output for two classes.
+    Here sigmoid(z) = 1 / (1 + exp(-z)), and softmax(z) = exp(z) / Σ exp(z). The parameters are
+    one `Layer`. For two classes it has one output, the probability of class 1. Without an
+    `intercept`, b stays at 0.
+
+    >>> layer = jn.Layer(weight=np.array([[1.0]]), bias=np.array([0.0]))
+    >>> print(jn.LogisticRegression().apply(layer, [-2.0, 0.0, 2.0]).round(2).T)
+    [[0.12 0.5  0.88]]
     """
 
     output: ClassVar[str] = "softmax"

@@ -28,15 +28,7 @@ MAX_HIDDEN_LAYERS = 256
 
 @dataclass(frozen=True)
 class Network(FromLogits):
-    """Dense layers. The parameters are a tuple of `Layer`, first to last.
-
-    Attributes:
-        hidden: Units in each hidden layer; `()` for none.
-        activation: A name from `jaxnn.models.ACTIVATIONS`, or a function of an array.
-        output: "linear", "sigmoid", "softmax", or "exp" for a positive mean.
-        gain: Multiplies what enters each activation, and a sigmoid or softmax output.
-        init_range: Weights and biases start uniform in ± this; by default ±1/sqrt(fan-in).
-    """
+    """Dense layers, with the settings that all networks share. `MLP` describes them."""
 
     hidden: tuple[int, ...] = (100,)
     activation: str | Callable[[jax.Array], jax.Array] = "relu"
@@ -59,6 +51,7 @@ class Network(FromLogits):
             require.settle(self, init_range=require.number("init_range", self.init_range))
 
     def init(self, key: jax.Array, n_inputs: int, n_outputs: int) -> Params:
+        """Random starting parameters, from a JAX random `key`."""
         return random_layers(key, (n_inputs, *self.hidden, n_outputs), self.init_range)
 
     def forward(
@@ -86,11 +79,28 @@ def map_end_layers(layers: Layers, first: Rewrite, last: Rewrite) -> Layers:
 
 @dataclass(frozen=True)
 class MLP(Network):
-    """Each hidden layer computes activation(W x + b). See `Network` for the other settings.
+    """A multilayer perceptron: each hidden layer computes activation(W x + b) of the one before.
+
+    The last layer gives logits, W x + b, which `output` turns into the outputs. The parameters
+    are a tuple of `Layer`, first to last.
 
     Attributes:
+        hidden: Units in each hidden layer; `()` for none.
+        activation: "identity", "sigmoid", "tanh", "relu", "leaky_relu", "leaky_relu_0.2", "elu",
+            "selu", "gelu", "silu", "softplus", or a JAX function of an array.
+        output: "linear", "sigmoid", "softmax", or "exp" for a positive mean.
+        gain: Multiplies what enters each activation, and a sigmoid or softmax output.
+        init_range: Weights and biases start uniform in ± this; by default ±1/sqrt(fan-in).
         dropout: The chance that a training step sees a hidden unit as zero, for one row. The
             others are divided by 1 - `dropout`. Predictions use every unit.
+
+    >>> import jax
+    >>> net = jn.MLP(hidden=(8,), activation="tanh", output="softmax")
+    >>> params = net.init(jax.random.key(0), n_inputs=4, n_outputs=3)
+    >>> [layer.weight.shape for layer in params]
+    [(8, 4), (3, 8)]
+    >>> net.apply(params, np.ones((5, 4))).shape
+    (5, 3)
     """
 
     dropout: float = field(default=0.0, kw_only=True)

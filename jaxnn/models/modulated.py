@@ -34,9 +34,15 @@ class Modulated(Network):
 
 @dataclass(frozen=True)
 class UESMANN(Modulated):
-    """Every layer computes activation((1 + h) W x + b). The biases are not modulated.
+    """A network whose weights a modulator `h` scales, so that it can learn a function for each h.
 
-    See `Network` for the settings.
+    Every layer computes activation((1 + h) W x + b). The biases are not modulated. The settings
+    and the parameters are those of `MLP`, without dropout.
+
+    >>> net = jn.UESMANN(hidden=(), output="linear")
+    >>> params = (jn.Layer(weight=np.array([[3.0]]), bias=np.array([1.0])),)
+    >>> print(net.apply(params, [1.0, 1.0], h=[0, 1]).T)  # 3 + 1, then 2 × 3 + 1
+    [[4. 7.]]
     """
 
     def logits(self, params: Layers, x: ArrayLike, h: ArrayLike | None = None) -> jax.Array:
@@ -48,7 +54,15 @@ class UESMANN(Modulated):
 
 @dataclass(frozen=True)
 class HInput(Modulated):
-    """An MLP with `h` as one more input, the last. See `Network` for the settings."""
+    """An MLP with the modulator `h` as one more input, the last: y = f([x, h]).
+
+    The settings and the parameters are those of `MLP`, without dropout.
+
+    >>> net = jn.HInput(hidden=(), output="linear")
+    >>> params = (jn.Layer(weight=np.array([[3.0, 10.0]]), bias=np.array([1.0])),)
+    >>> print(net.apply(params, [1.0, 1.0], h=[0, 1]).T)  # 3x + 10h + 1
+    [[ 4. 14.]]
+    """
 
     def init(self, key: jax.Array, n_inputs: int, n_outputs: int) -> Layers:
         return super().init(key, n_inputs + 1, n_outputs)
@@ -61,9 +75,15 @@ class HInput(Modulated):
 
 @dataclass(frozen=True)
 class OutputBlending(Modulated):
-    """(1 - h) f0(x) + h f1(x), of two MLPs. See `Network` for the settings.
+    """Two MLPs, whose outputs the modulator `h` mixes: y = (1 - h) f0(x) + h f1(x).
 
-    The parameters are a pair: the layers of f0, then those of f1.
+    The settings are those of `MLP`, without dropout. The parameters are a pair: the layers of f0,
+    then those of f1.
+
+    >>> net = jn.OutputBlending(hidden=(), output="linear")
+    >>> f0, f1 = ((jn.Layer(np.array([[w]]), np.zeros(1)),) for w in (2.0, 10.0))
+    >>> print(net.apply((f0, f1), [1.0, 1.0, 1.0], h=[0, 0.5, 1]).T)
+    [[ 2.  6. 10.]]
     """
 
     def init(self, key: jax.Array, n_inputs: int, n_outputs: int) -> tuple[Layers, Layers]:

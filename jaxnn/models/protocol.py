@@ -15,9 +15,9 @@ Params = Any
 
 
 class Model(Protocol):
-    """A value with two pure methods. A frozen dataclass is the usual form.
+    """What a model of your own must be: a value with two pure methods, `init` and `apply`.
 
-    A model may also have:
+    It need not subclass this. A frozen dataclass is the usual form. It may also have:
 
     - `output`: "linear" (the default), "sigmoid", "softmax" or "exp". It picks the default cost.
     - `logits(params, x)`: the outputs before that function. `CrossEntropy` needs it.
@@ -30,6 +30,18 @@ class Model(Protocol):
       step, on what `in_training` gave.
     - `takes_integers = True`: an `x` of integers is never cast to floats.
     - `init_like(key, x, n_outputs)`: used in place of `init`. `x` is a batch of one row of zeros.
+
+    >>> import jax.numpy as jnp
+    >>> class Parabola:
+    ...     def init(self, key, n_inputs, n_outputs):
+    ...         return {"weight": jnp.zeros((n_outputs, n_inputs))}
+    ...
+    ...     def apply(self, params, x):
+    ...         return x**2 @ params["weight"].T
+    >>> recipe = jn.Recipe(jn.Optimizer(optax.sgd, learning_rate=0.1), steps=50)
+    >>> fit = jn.fit(Parabola(), jn.Data([1.0, 2.0], [3.0, 12.0]), recipe=recipe)
+    >>> print(fit.params["weight"].round(2))
+    [[3.]]
     """
 
     def init(self, key: jax.Array, n_inputs: int, n_outputs: int) -> Params:

@@ -1,6 +1,7 @@
 """Figures. Each function returns a Matplotlib `Figure` and touches no global state.
 
 `fits` is a dict of named fits or plain prediction functions; one alone works too.
+`populations` is the same for populations. Write a figure to a file with its `savefig`.
 """
 
 from jaxnn.plot.modulation import boolean_map, output_against_h, transitions

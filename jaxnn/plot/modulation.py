@@ -14,7 +14,15 @@ from jaxnn.plot import style
 
 
 def output_against_h(fits: object, x: ArrayLike) -> Figure:
-    """A panel per fit: its first output for each row of `x`, as `h` goes from 0 to 1."""
+    """A panel per fit: its first output for each row of `x`, as `h` goes from 0 to 1.
+
+    `x` is `(rows, inputs)`. A plain prediction function here takes `(x, h)`.
+
+    >>> from jaxnn import plot
+    >>> figure = plot.output_against_h(lambda x, h: (1 + h) * x[:, 0], x=[[1], [2]])
+    >>> [text.get_text() for text in figure.legends[0].texts]
+    ['x = (1)', 'x = (2)']
+    """
     predictors, x, levels = style.predictors(fits), as_table("x", x), np.linspace(0, 1, 101)
     figure, [row] = style.panels(len(predictors), size=(3.8, 3.6), sharey=True)
     legend = {}
@@ -30,7 +38,13 @@ def output_against_h(fits: object, x: ArrayLike) -> Figure:
 
 
 def transitions(fits: object, levels: Sequence[float] = (0, 0.25, 0.5, 0.75, 1)) -> Figure:
-    """A row per fit of two inputs: its output over the unit square at each level of `h`."""
+    """A row per fit of two inputs: its output over the unit square at each level of `h`.
+
+    >>> from jaxnn import plot
+    >>> figure = plot.transitions(lambda x, h: h * x[:, 0] * x[:, 1], levels=(0, 1))
+    >>> [axes.get_title() for axes in figure.axes[:2]]
+    ['h = 0', 'h = 1']
+    """
     predictors, side = style.predictors(fits), np.linspace(0, 1, 64)
     figure, grid = style.panels(len(levels), len(predictors), (2.1, 2.0), sharex=True, sharey=True)
     for row, (name, predict) in zip(grid, predictors.items(), strict=True):
@@ -49,7 +63,14 @@ def transitions(fits: object, levels: Sequence[float] = (0, 0.25, 0.5, 0.75, 1))
 
 
 def boolean_map(shares: ArrayLike, title: str = "") -> Figure:
-    """A heat map of `(16, 16)` success rates, with the function at h = 0 down the side."""
+    """A heat map of `(16, 16)` success rates, with the function at h = 0 down the side.
+
+    The rates run from 0 to 1, and the functions are numbered as in `datasets.boolean`.
+
+    >>> from jaxnn import plot
+    >>> plot.boolean_map(np.eye(16)).axes[0].get_yticklabels()[6].get_text()
+    'xor (6)'
+    """
     shares = np.asarray(shares)
     if shares.shape != (16, 16):
         raise ValueError(f"shares must have shape (16, 16), got {shares.shape}")

@@ -25,7 +25,14 @@ _Classes = Sequence[object] | np.ndarray | None  # Their names, by class number.
 def fitted(fits: object, x: ArrayLike, y: ArrayLike, labels: Sequence[str] | None = None) -> Figure:
     """Fitted lines over one input, or surfaces over two, seen from the front and edge on.
 
+    `x` is `(rows,)` or `(rows, 2)`, and `y` is `(rows,)`.
     `labels` names the inputs and then the target.
+
+    >>> from jaxnn import plot
+    >>> figure = plot.fitted(lambda x: 2 * x + 1, [0, 1, 2], [1, 4, 5], labels=("day", "height"))
+    >>> figure.savefig("line.png")
+    >>> figure.axes[0].get_ylabel()
+    'height'
     """
     x, y = as_table("x", x), as_table("y", y)[:, 0]
     if x.shape[1] == 2:
@@ -93,7 +100,17 @@ def decision_boundaries(
     labels: Sequence[str] = ("x1", "x2"),
     classes: _Classes = None,
 ) -> Figure:
-    """Where each fit's predicted class changes, over the rows of a table with two inputs."""
+    """Where each fit's predicted class changes, over the rows of a table with two inputs.
+
+    `x` is `(rows, 2)`, and `y` holds class numbers. `labels` and `classes` name those.
+
+    >>> from jaxnn import plot
+    >>> data = jn.datasets.boolean("and")
+    >>> rule = {"sum": lambda x: x.sum(axis=1) / 3}  # Class 1 where this is above 0.5
+    >>> figure = plot.decision_boundaries(rule, data.x, data.y, classes=("off", "on"))
+    >>> figure.axes[0].get_xlabel()
+    'x1'
+    """
     x, y = as_table("x", x), metrics.labels(y)
     if x.shape[1] != 2:
         raise ValueError(f"x must have two columns to be drawn, got {x.shape[1]}")
@@ -130,7 +147,15 @@ def _leads(outputs: np.ndarray) -> Sequence[Matrix]:
 def predicted_against_actual(
     fits: object, x: ArrayLike, y: ArrayLike, h: ArrayLike | None = None, label: str = "y"
 ) -> Figure:
-    """A panel per fit. A perfect one lies on the diagonal."""
+    """A panel per fit, of its predictions for `x` against `y`. A perfect one lies on the diagonal.
+
+    `h` is for modulated networks, and `label` names the target.
+
+    >>> from jaxnn import plot
+    >>> x = np.arange(4.0)
+    >>> plot.predicted_against_actual({"double": lambda x: 2 * x}, x, 2 * x + 1).axes[0].get_title()
+    'double: RMSE 1'
+    """
     predictors, actual = style.predictors(fits), as_table("y", y)
     figure, [row] = style.panels(len(predictors), size=(4, 4), sharex=True, sharey=True)
     for axes, (name, predict), colour in zip(row, predictors.items(), cycle(style.COLOURS)):
@@ -154,6 +179,12 @@ def confusion(
     """A confusion matrix per fit, with actual classes down and predicted ones across.
 
     A cell is shaded by its share of its actual class, so that a rare class shows too.
+    `y` holds class numbers, and `classes` their names.
+
+    >>> from jaxnn import plot
+    >>> figure = plot.confusion({"rule": lambda x: x > 0}, np.arange(4), [0, 0, 1, 1])
+    >>> figure.axes[0].get_title()
+    'rule: 75.0% right'
     """
     predictors = style.predictors(fits)
     figure, [row] = style.panels(len(predictors), size=(4.6, 5))

@@ -15,7 +15,13 @@ _MOST_BARS = 25
 
 
 def largest(values: Mapping[str, float], label: str = "value", by_size: bool = True) -> Figure:
-    """Named bars for the 25 values that are furthest from 0; or, not `by_size`, the highest."""
+    """Named bars for the 25 values that are furthest from 0; or, not `by_size`, the highest.
+
+    >>> from jaxnn import plot
+    >>> figure = plot.largest({"age": 0.5, "dose": -2.0, "weight": 1.0}, label="effect")
+    >>> [text.get_text() for text in figure.axes[0].get_yticklabels()]
+    ['dose', 'weight', 'age']
+    """
     ranked = sorted(values.items(), key=lambda pair: -abs(pair[1]) if by_size else -pair[1])
     if not ranked:
         raise ValueError("there is nothing to plot: values is empty")
@@ -34,7 +40,14 @@ def largest(values: Mapping[str, float], label: str = "value", by_size: bool = T
 
 
 def thresholds(actual: ArrayLike, probabilities: ArrayLike, name: object = "class 1") -> Figure:
-    """Precision and recall, if class 1, `name`, is predicted from each probability up."""
+    """Precision and recall, if class 1, `name`, is predicted from each probability up.
+
+    `actual` holds 0 and 1, and `probabilities` those of class 1. Both are `(rows,)`.
+
+    >>> from jaxnn import plot
+    >>> plot.thresholds([0, 0, 1, 1], [0.1, 0.6, 0.5, 0.9], name="spam").axes[0].get_title()
+    'spam: 2 of 4 rows'
+    """
     levels, hits, misses = metrics.counts_above(actual, probabilities)
     curves = {
         "recall: the share of its rows that are found": hits / max(hits[-1], 1),

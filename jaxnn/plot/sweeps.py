@@ -30,6 +30,15 @@ def heat_map(
 
     A third setting gives `panels`. Members that diverged are counted in their cell, and left out of
     its mean. `label` names the score.
+
+    >>> from jaxnn import plot
+    >>> line = jn.Data([0, 1, 2, 3], [1, 3, 5, 7])  # y = 2x + 1
+    >>> rates = [jn.Optimizer(optax.sgd, learning_rate=rate) for rate in (0.01, 0.1)]
+    >>> recipes = [jn.Recipe(sgd, steps=10) for sgd in rates]
+    >>> costs = [jn.SquaredError(l2) for l2 in (1, 2, 3)]
+    >>> runs = jn.fit_many(jn.LinearRegression(), line, costs, recipes)
+    >>> plot.heat_map(runs, down="learning_rate", across="l2").axes[0].images[0].get_size()
+    (2, 3)
     """
     require.instance("runs", runs, Population)
     frame, scores = runs.to_frame(), runs.scores(by).ravel()
@@ -91,6 +100,12 @@ def learning_curve(populations: object, by: Sequence[str] | str | None = None) -
 
     Each population is fitted to a list of data of several sizes, such as `datasets.subsets` gives.
     `by` names the scores; by default the cost, and any validation cost.
+
+    >>> from jaxnn import plot
+    >>> parts = jn.datasets.subsets(jn.datasets.addition(8), sizes=[6, 8])
+    >>> runs = jn.fit_many(jn.LinearRegression(), parts)
+    >>> plot.learning_curve(runs).axes[0].lines[0].get_xdata()
+    array([6, 8])
     """
     figure, [[axes]] = style.panels()
     named, legend, colours = style.named(populations), {}, cycle(style.COLOURS)
@@ -126,6 +141,13 @@ def penalty_path(path: PenaltyPath, labels: Sequence[str] | None = None) -> Figu
     """The coefficients, and the held-out cost with its standard error, against the penalty.
 
     The first inputs to enter are named, by `labels` or by their columns.
+
+    >>> from jaxnn import plot
+    >>> x = np.random.default_rng(0).normal(size=(40, 3))
+    >>> data = jn.Data(x, 3 * x[:, 0])  # Only the first input matters.
+    >>> path = jn.penalty_path(jn.LinearRegression(), data, penalties=[1000, 10, 1], folds=4)
+    >>> [axes.get_ylabel() for axes in plot.penalty_path(path).axes]
+    ['coefficient', 'held-out cost, ± a standard error']
     """
     require.instance("path", path, PenaltyPath)
     figure, [[left, right]] = style.panels(2, size=(5.4, 4.2), sharex=True)

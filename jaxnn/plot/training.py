@@ -26,6 +26,11 @@ def cost_curves(fits: object) -> Figure:
     """Training and validation costs against steps. A plain sequence counts as a cost per step.
 
     A cost that runs away leaves the top of the figure, whose scale suits the others.
+
+    >>> from jaxnn import plot
+    >>> figure = plot.cost_curves({"slow": [8, 7, 6], "fast": [8, 4, 2]})
+    >>> len(figure.axes[0].lines)
+    2
     """
     figure, [[axes]] = style.panels()
     legend, in_view = {}, []
@@ -57,6 +62,14 @@ def cost_spread(populations: object) -> Figure:
     """A panel per population: the median cost against steps, in bands of 50% and 90% of members.
 
     A member that has stopped keeps its last cost. Diverged members are left out.
+
+    >>> from jaxnn import plot
+    >>> xor, net = jn.datasets.boolean("xor"), jn.MLP((4,), "tanh", "sigmoid")
+    >>> adam = jn.Optimizer(optax.adam, learning_rate=0.1)
+    >>> recipe = jn.Recipe(adam, steps=500, stop=jn.MaxError(0.1))
+    >>> runs = jn.fit_many(net, xor, recipe=recipe, seeds=range(20))
+    >>> plot.cost_spread({"XOR": runs}).axes[0].get_title()
+    'XOR'
     """
     named = style.named(populations)
     figure, [row] = style.panels(len(named), size=(4.4, 3.8), sharey=True)
@@ -73,6 +86,15 @@ def watched(results: object, *names: str | Sequence[str], log_steps: bool = Fals
 
     `results` are fits or populations. A population is its median, in bands of 50% and 90% of its
     members. One that has stopped keeps its last value, and those that diverged are left out.
+    `log_steps` puts the steps on a logarithmic axis.
+
+    >>> from jaxnn import plot
+    >>> line = jn.Data([0, 1, 2, 3], [1, 3, 5, 7])  # y = 2x + 1
+    >>> sgd = jn.Optimizer(optax.sgd, learning_rate=0.1)
+    >>> recipe, watch = jn.Recipe(sgd, steps=3), {"error": jn.Watch("mse", every=2)}
+    >>> fit = jn.fit(jn.LinearRegression(), line, recipe=recipe, watch=watch)
+    >>> plot.watched(fit, "error").axes[0].get_ylabel()
+    'error'
     """
     named = style.named(results)
     known = next(iter(named.values())).watched.scalars()
@@ -161,7 +183,16 @@ def _finish_costs(axes: Any, legend: dict[str, Artist], in_view: list[np.ndarray
 
 
 def share_solved(populations: object) -> Figure:
-    """The share of each population that has met its stop, against steps."""
+    """The share of each population that has met its stop, against steps.
+
+    >>> from jaxnn import plot
+    >>> xor, net = jn.datasets.boolean("xor"), jn.MLP((4,), "tanh", "sigmoid")
+    >>> adam = jn.Optimizer(optax.adam, learning_rate=0.1)
+    >>> recipe = jn.Recipe(adam, steps=500, stop=jn.MaxError(0.1))
+    >>> runs = jn.fit_many(net, xor, recipe=recipe, seeds=range(20))
+    >>> plot.share_solved({"XOR": runs}).axes[0].get_ylabel()
+    'share solved'
+    """
     figure, [[axes]] = style.panels()
     legend = {}
     for (name, runs), look in zip(style.named(populations).items(), cycle(style.LINES)):

@@ -39,6 +39,12 @@ def parameters(
 
     Up to 40 are drawn as bars; more, as each fit's values against the first's. `labels` names
     a regression's inputs, and `classes` its outputs.
+
+    >>> from jaxnn import plot
+    >>> layer = jn.Layer(weight=np.array([[2.0, -1.0]]), bias=np.array([0.5]))
+    >>> figure = plot.parameters(layer, labels=["age", "dose"])
+    >>> [text.get_text() for text in figure.axes[0].get_yticklabels()]
+    ['age', 'dose', 'intercept']
     """
     trees = {name: getattr(fit, "params", fit) for name, fit in style.named(fits).items()}
     values = {
@@ -97,7 +103,12 @@ def weight_images(
     """An image for each unit of a fit's first layer, up to 100. Red is positive and blue negative.
 
     `weights` may also be an array with a row for each image. `shape` is that of one image: by
-    default that of a row of x, or a square.
+    default that of a row of x, or a square. `labels` gives the titles.
+
+    >>> from jaxnn import plot
+    >>> figure = plot.weight_images(np.ones((3, 64)))  # Three units of 64 inputs
+    >>> figure.axes[0].images[0].get_size()
+    (8, 8)
     """
     if isinstance(weights, Fit):
         shape, weights = shape or weights.problem.row_shape, _first_layer(weights)
@@ -153,6 +164,15 @@ def cost_contours(fits: object, data: Data, labels: Sequence[str] | None = None)
     Each needs snapshots, as from `watch={"path": jn.Watch("params")}`. With more than two
     parameters, the plane is that through the first fit's end in which the paths vary most.
     `labels` names a regression's inputs.
+
+    >>> from jaxnn import plot
+    >>> line = jn.Data([0, 1, 2, 3], [1, 3, 5, 7])  # y = 2x + 1
+    >>> sgd = jn.Optimizer(optax.sgd, learning_rate=0.1)
+    >>> recipe, watch = jn.Recipe(sgd, steps=2), {"path": jn.Watch("params")}
+    >>> fit = jn.fit(jn.LinearRegression(), line, recipe=recipe, watch=watch)
+    >>> axes = plot.cost_contours(fit, line).axes[0]
+    >>> axes.get_xlabel(), axes.get_ylabel()
+    ('x1', 'intercept')
     """
     named = style.named(fits)
     first, paths = next(iter(named.values())), [_path(fit) for fit in named.values()]

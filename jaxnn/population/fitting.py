@@ -46,7 +46,7 @@ def fit_many(
     checkpoint: PathLike | None = None,
     executor: Executor | None = None,
 ) -> Population:
-    """Fit every combination of model, data, cost, recipe and seed.
+    """Fit every combination of model, data, cost, recipe and seed. Gives a `Population`.
 
     A list for `model`, `data`, `cost` or `recipe` adds an axis, in that order; `seeds` is the last.
     A member that diverges or misses its stop is recorded in `status`, and the rest go on.
@@ -62,6 +62,14 @@ def fit_many(
 
     Raises:
         Interrupted: On Ctrl-C. Its `fit` is a `Population` of the finished members, or None.
+
+    >>> line = jn.Data([0, 1, 2, 3], [1, 3, 5, 7])  # y = 2x + 1
+    >>> costs = [jn.SquaredError(l2=0), jn.SquaredError(l2=5)]
+    >>> runs = jn.fit_many(jn.LinearRegression(), line, costs, seeds=range(3))
+    >>> runs.shape
+    (2, 3)
+    >>> runs[:, 0].params.weight.ravel().round(3)  # The penalty halves the slope.
+    array([2., 1.])
     """
     given: dict[str, Any] = {"model": model, "data": data, "cost": cost, "recipe": recipe}
     lists = {name: value for name, value in given.items() if is_list(value)}

@@ -26,12 +26,20 @@ from jaxnn.training.scaling.sparse import sparse_moments
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PenaltyPath:
-    """What `penalty_path` gives.
+    """What `penalty_path` gives: a fit and its held-out scores for each penalty.
 
     Attributes:
         penalties: `(penalties,)`, from the strongest down. Each is `l1 + l2`.
         runs: `(1 + folds, penalties)`: the fits to all rows, and then those without each fold.
         scores: `(folds, penalties)`: the cost on each held-out fold, without the penalty.
+
+    >>> x = np.random.default_rng(0).normal(size=(40, 3))
+    >>> data = jn.Data(x, 3 * x[:, 0])  # Only the first input matters.
+    >>> path = jn.penalty_path(jn.LinearRegression(), data, penalties=[1000, 10, 1], folds=4)
+    >>> path.runs.shape, path.scores.shape
+    ((5, 3), (4, 3))
+    >>> print(path.penalties[path.best_index])
+    1.0
     """
 
     penalties: np.ndarray
@@ -45,21 +53,23 @@ class PenaltyPath:
 
     @property
     def sparsest(self) -> Fit:
-        """That at the strongest penalty that scores within a standard error of the best."""
+        """The fit at the strongest penalty that scores within a standard error of the best."""
         return self.runs[0, self.sparsest_index]
 
     @property
     def best_index(self) -> int:
+        """The place of `best` in `penalties`."""
         return int(np.nanargmin(self.scores.mean(axis=0)))
 
     @property
     def sparsest_index(self) -> int:
+        """The place of `sparsest` in `penalties`."""
         means, best = self.scores.mean(axis=0), self.best_index
         return int((means <= means[best] + self.standard_errors[best]).argmax())
 
     @property
     def standard_errors(self) -> np.ndarray:
-        """Of each penalty's mean score."""
+        """`(penalties,)`: the standard error of each penalty's mean score."""
         return self.scores.std(axis=0, ddof=1) / len(self.scores) ** 0.5
 
     def __repr__(self) -> str:
@@ -82,8 +92,9 @@ def penalty_path(
     seed: int = 0,
     progress: bool | None = None,
 ) -> PenaltyPath:
-    """Fit a regression at each penalty, to all rows and without each fold.
+    """Choose a regression's penalty by cross-validation. Gives a `PenaltyPath`.
 
+    It fits at each penalty, to all rows and without each of `folds` parts of them.
     A fold's training rows are given the weight of all rows, so a penalty means the same in each.
 
     Args:
@@ -93,6 +104,12 @@ def penalty_path(
             in use, down to a thousandth of that; to a hundredth with more inputs than rows.
             They go on until the `l2` is as slight.
         seed: Picks the folds.
+
+    >>> x = np.random.default_rng(0).normal(size=(40, 3))
+    >>> data = jn.Data(x, 3 * x[:, 0])  # Only the first input matters.
+    >>> path = jn.penalty_path(jn.LinearRegression(), data, penalties=[1000, 10, 1], folds=4)
+    >>> path.best.params.weight.round(1)
+    array([[3., 0., 0.]])
     """
     require.instance("model", model, Linear)
     cost = default_cost(model) if cost is None else cost

@@ -54,6 +54,13 @@ def resume(
     Args:
         watch: In place of the fit's own. A name that it already has keeps its earlier points.
         executor: For a population, as in `fit_many`.
+
+    >>> line = jn.Data([0, 1, 2, 3], [1, 3, 5, 7])  # y = 2x + 1
+    >>> sgd = jn.Optimizer(optax.sgd, learning_rate=0.1)
+    >>> fit = jn.fit(jn.LinearRegression(), line, recipe=jn.Recipe(sgd, steps=10))
+    >>> longer = jn.resume(fit, line, steps=5)
+    >>> longer.steps, longer.cost < fit.cost
+    (15, True)
     """
     watch = None if watch is None else as_watches(watch)
     more = More(data, steps, epochs, cost, recipe, watch)  # type: ignore[arg-type]

@@ -40,7 +40,10 @@ _STATUS = ("status", "held-out status")  # The names of their watches.
 class Try:
     """One network's line in the report, measured on its training rows.
 
-    A row is right if all its outputs are within the tolerance. `error` is the mean absolute one.
+    Attributes:
+        seed, iterations, success: Its seed, its passes over the rows, and whether it succeeded.
+        percent_right: Of the rows. One is right if all its outputs are within the tolerance.
+        error: The mean absolute error.
     """
 
     seed: int
@@ -60,12 +63,13 @@ class ValidatedTry(Try):
 
 @dataclass(frozen=True)
 class TrialReport:
-    """The tries in order. Printing it gives a line for each, then their statistics."""
+    """The `tries` in order, each a `Try`. Printing it gives their lines and their statistics."""
 
     tries: tuple[Try, ...]
     seconds: float
 
     def summary(self) -> Summary:
+        """The success rate and the iterations to succeed, as a `Summary`."""
         success = np.array([each.success for each in self.tries])
         return summarise(success, np.array([each.iterations for each in self.tries]), self.seconds)
 
@@ -105,7 +109,12 @@ class TrialReport:
 
 @dataclass(frozen=True, eq=False)
 class Trials:
-    """What `trials` returns. `runs.ensemble()` averages the networks' outputs."""
+    """What `trials` returns. Printing it gives its report.
+
+    Attributes:
+        report: A `TrialReport`.
+        runs: The networks, as a `Population`. `runs.ensemble()` averages their outputs.
+    """
 
     report: TrialReport
     runs: Population
@@ -175,6 +184,7 @@ def trials(
     """Train from one seed after another until `goal` networks succeed or the tries are spent.
 
     The seeds run side by side, and the result is cut off where trying them in turn would stop.
+    It gives `Trials`, which prints as a table of the tries and their statistics.
 
     Args:
         recipe: By default, full-batch descent at rate 0.5 with momentum 0.9, in float64 so that
@@ -188,6 +198,11 @@ def trials(
         iterations: The most passes over the rows. By default the recipe's, or 1000.
         init_range: Weights start uniform in ± this, in place of the network's own range.
         status_every: Record how each try stands every so many iterations, for `Trials.status`.
+
+    >>> net = jn.MLP((4,), "sigmoid", "sigmoid")
+    >>> result = jn.trials(net, jn.datasets.boolean("or"), goal=3)
+    >>> [(each.seed, each.percent_right) for each in result.report.tries]
+    [(0, 100.0), (1, 100.0), (2, 100.0)]
     """
     goal = None if goal is None else require.count("goal", goal)
     if max_tries is None:

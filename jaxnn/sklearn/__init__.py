@@ -1,4 +1,9 @@
-"""scikit-learn estimators: thin layers over `jaxnn.fit` and `jaxnn.fit_many`."""
+"""scikit-learn estimators: thin layers over `jaxnn.fit` and `jaxnn.fit_many`.
+
+`X` is `(rows, inputs)`. In the equations, e is an error, w a weight and m the number of rows. Each
+estimator also has scikit-learn's `score`, `get_params` and `set_params`. After fitting, all but the
+table estimators hold the `jaxnn.Fit` or fits behind them in `fits_`.
+"""
 
 from typing import TYPE_CHECKING, Any
 

@@ -152,6 +152,7 @@ class Classifier(ClassifierMixin, Estimator):
         return metrics.per_class(self._outputs(X))
 
     def predict_log_proba(self, X: Values) -> Matrix:
+        """The logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 

@@ -35,12 +35,7 @@ def fitted(
 
 
 class _Linear(Regressor):
-    """What the regressions share.
-
-    Attributes:
-        coef_: `(inputs,)` if y was flat, and otherwise `(outputs, inputs)`.
-        intercept_: A number, or `(outputs,)`.
-    """
+    """What the regressions share."""
 
     _takes_sparse = True
     _link: ClassVar[str] = "identity"
@@ -48,6 +43,7 @@ class _Linear(Regressor):
 
     @all_or_nothing
     def fit(self, X: Values, y: Values, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn from `X` and `y`, `(rows,)` or `(rows, outputs)`. Gives the estimator."""
         data = self._rows(X, y, sample_weight, reset=True)
         total = len(data.x) if data.weight is None else data.weight.sum()
         cost = self._cost(require.number("alpha", self.alpha), total)  # type: ignore[attr-defined]
@@ -61,10 +57,12 @@ class _Linear(Regressor):
 
     @property
     def coef_(self) -> PerColumn | Matrix:
+        """The weights: `(inputs,)` if y was flat, and otherwise `(outputs, inputs)`."""
         return self._like_y(self.fits_[0].params.weight)
 
     @property
     def intercept_(self) -> Any:
+        """The bias: a number, or `(outputs,)`."""
         fit: Any = self.fits_[0]
         return self._like_y(fit.params.bias) if fit.model.intercept else 0.0
 
@@ -75,7 +73,15 @@ class _Linear(Regressor):
 
 @dataclass(eq=False, repr=False)
 class LinearRegression(_Linear):
-    """Least squares, or with `alpha` ridge regression. `copy_X` and `n_jobs` are not used."""
+    """Least squares, or with `alpha` ridge regression: it minimises Σe² + alpha Σw².
+
+    `copy_X` and `n_jobs` are not used.
+
+    >>> from jaxnn.sklearn import LinearRegression
+    >>> X, y = [[0], [1], [2], [3]], [1, 3, 5, 7]
+    >>> LinearRegression().fit(X, y).predict([[10]]).round(3)
+    array([21.])
+    """
 
     alpha: float = 0.0
     _: KW_ONLY
@@ -99,12 +105,22 @@ class _Penalised(_Linear):
 
     @property
     def n_iter_(self) -> int:
+        """The steps that the fit took; at least 1."""
         return max(self.fits_[0].steps, 1)  # As in scikit-learn, a start at the optimum counts.
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Ridge(_Penalised):
-    """Minimises Σe² + alpha Σw². `copy_X`, `solver` and `random_state` are not used."""
+    """Least squares with weights shrunk towards zero: it minimises Σe² + alpha Σw².
+
+    By default it runs to the optimum. `max_iter` limits the steps, and `tol` is a gradient's norm
+    to stop at, in scaled coordinates. `copy_X`, `solver` and `random_state` are not used.
+
+    >>> from jaxnn.sklearn import Ridge
+    >>> X, y = [[0], [1], [2], [3]], [1, 3, 5, 7]
+    >>> Ridge(alpha=5).fit(X, y).coef_.round(3)  # 2 without the penalty
+    array([1.])
+    """
 
     copy_X: bool = True
     solver: str = "auto"
@@ -113,7 +129,15 @@ class Ridge(_Penalised):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Lasso(_Penalised):
-    """Minimises Σe² / 2m + alpha Σ|w|, with exact zeros. It does not use its other settings."""
+    """Least squares that sets weak weights to exactly zero: it minimises Σe² / 2m + alpha Σ|w|.
+
+    `tol` and `max_iter` are as for `Ridge`. The settings from `copy_X` on are not used.
+
+    >>> from jaxnn.sklearn import Lasso
+    >>> X, y = [[-1, -1], [-1, 1], [1, -1], [1, 1]], [-3.5, -2.5, 2.5, 3.5]  # 3 x1 + 0.5 x2
+    >>> Lasso(alpha=1).fit(X, y).coef_.round(3)
+    array([2., 0.])
+    """
 
     copy_X: bool = True
     precompute: Any = False
@@ -127,7 +151,15 @@ class Lasso(_Penalised):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class ElasticNet(Lasso):
-    """Minimises Σe² / 2m + alpha (l1_ratio Σ|w| + (1 - l1_ratio) Σw² / 2), with exact zeros."""
+    """A `Lasso` with a share of ridge's penalty. It also gives exact zeros.
+
+    It minimises Σe² / 2m + alpha (l1_ratio Σ|w| + (1 - l1_ratio) Σw² / 2).
+
+    >>> from jaxnn.sklearn import ElasticNet
+    >>> X, y = [[-1, -1], [-1, 1], [1, -1], [1, 1]], [-3.5, -2.5, 2.5, 3.5]  # 3 x1 + 0.5 x2
+    >>> ElasticNet(alpha=2, l1_ratio=0.5).fit(X, y).coef_.round(3)
+    array([1., 0.])
+    """
 
     l1_ratio: float = 0.5
 
@@ -137,9 +169,14 @@ class ElasticNet(Lasso):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class PoissonRegressor(_Penalised):
-    """Minimises half the mean deviance + alpha Σw² / 2, under a log link.
+    """For counts: it predicts exp(w x + b), and minimises half the mean deviance + alpha Σw² / 2.
 
-    `solver`, `warm_start` and `verbose` are not used.
+    `tol` and `max_iter` are as for `Ridge`. `solver`, `warm_start` and `verbose` are not used.
+
+    >>> from jaxnn.sklearn import PoissonRegressor
+    >>> X, y = [[0], [1], [2], [3]], [1, 2, 4, 8]
+    >>> PoissonRegressor(alpha=0).fit(X, y).predict([[4]]).round(3)
+    array([16.])
     """
 
     _link = "log"

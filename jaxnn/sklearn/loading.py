@@ -16,7 +16,14 @@ _KINDS: dict[str, Any] = {
 
 
 def load(path: PathLike, **custom: Any) -> Any:
-    """The fitted estimator in `path`. Pass custom functions as for `jaxnn.load`."""
+    """The fitted estimator in `path`. Pass custom functions as for `jaxnn.load`.
+
+    >>> from jaxnn.sklearn import Ridge, load
+    >>> X, y = [[0], [1], [2], [3]], [1, 3, 5, 7]
+    >>> Ridge(alpha=5).fit(X, y).save("ridge.safetensors")
+    >>> load("ridge.safetensors").coef_.round(3)
+    array([1.])
+    """
     result, notes = load_with_notes(path, **custom)
     if isinstance(notes, dict) and "table" in notes:
         from jaxnn.sklearn.tables import restored  # Late, as it imports pandas.

@@ -17,9 +17,12 @@ from jaxnn.sklearn.linear import fitted
 class LogisticRegression(Classifier):
     """Binary, multinomial or multi-label logistic regression with an L2, L1 or mixed penalty.
 
+    It minimises the summed cross-entropy + (l1_ratio Σ|w| + (1 - l1_ratio) Σw² / 2) / C.
+
     Args:
         C: The inverse of the penalty; `np.inf` for none.
         alpha: The penalty itself, `1 / C`. If given, it is used in place of `C`.
+        class_weight: "balanced", or a dict of weights by label.
         tol: The gradient norm to stop at, in whitened coordinates. By default, the optimum.
         max_iter: The most steps. By default, as many as it takes.
         l1_ratio: The share of the penalty that is L1.
@@ -27,9 +30,10 @@ class LogisticRegression(Classifier):
         solver, random_state, n_jobs, verbose, warm_start: Accepted for scripts that pass them,
             and not used. The intercept is never penalised, as it is by "liblinear".
 
-    Attributes:
-        coef_: `(1, inputs)` for two classes, and otherwise `(classes, inputs)`.
-        intercept_: `(1,)` or `(classes,)`.
+    >>> from jaxnn.sklearn import LogisticRegression
+    >>> model = LogisticRegression().fit([[0], [1], [2], [3]], ["no", "no", "yes", "yes"])
+    >>> model.predict([[0], [3]]).tolist(), model.predict_proba([[1.5]]).round(2)
+    (['no', 'yes'], array([[0.5, 0.5]]))
     """
 
     _takes_sparse = True
@@ -50,6 +54,7 @@ class LogisticRegression(Classifier):
 
     @all_or_nothing
     def fit(self, X: Values, y: Values, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn from `X` and labels `y`, or a column of 0 and 1 per label. Gives the estimator."""
         require.choice("penalty", self.penalty, ("l2", "l1", "elasticnet", None))
         if self.penalty is None or (self.alpha is None and np.inf == self.C):
             strength = 0.0
@@ -73,14 +78,17 @@ class LogisticRegression(Classifier):
 
     @property
     def coef_(self) -> Matrix:
+        """The weights: `(1, inputs)` for two classes, and otherwise `(classes, inputs)`."""
         return read_only(np.concatenate([fit.params.weight for fit in self.fits_]))
 
     @property
     def intercept_(self) -> np.ndarray:
+        """The biases: `(1,)` or `(classes,)`."""
         return read_only(np.concatenate([fit.params.bias for fit in self.fits_]))
 
     @property
     def n_iter_(self) -> np.ndarray:
+        """The steps that each of `fits_` took."""
         return np.array([fit.steps for fit in self.fits_])
 
     def _combine(self, outputs: list[PerRow]) -> Matrix:

@@ -30,30 +30,7 @@ from jaxnn.training.results.population import Population
 
 @dataclass(eq=False, repr=False)
 class _Network(Estimator):
-    """The parameters shared with scikit-learn mean what they do there; None picks for the data.
-
-    Args:
-        activation: A name, scikit-learn's "logistic" included, or a JAX function.
-        alpha: The L2 penalty. By default, held-out rows decide how far the fit goes.
-        learning_rate: "constant" or "cosine". "auto" is constant if you set `max_iter` or
-            `warm_start`, and otherwise decays over a number of epochs chosen for the data.
-        tol: Stop once the loss has gained less than this for over `n_iter_no_change` epochs.
-        beta_1, beta_2: By default scikit-learn's at a constant rate, else the default recipe's.
-        early_stopping: Hold out `validation_fraction` of the rows, or use `X_val`, stop when
-            their loss stalls, and keep the best weights.
-        warm_start: Another `fit` continues exactly, optimizer state included.
-        class_weight: For a classifier, "balanced" or a dict by label.
-        cost: Any jaxnn cost, in place of the usual one.
-        optimizer: A `jaxnn.Optimizer` or any Optax transformation, in place of `solver`.
-        init: Starting weights in the data's units, as a pair `(coefs, intercepts)`.
-        n_networks: Fit this many seeds side by side and average their outputs.
-        scale: Standardise the inputs, and a regression's targets, within the fit.
-
-    Attributes:
-        coefs_, intercepts_: Per layer, `(inputs, units)` and `(units,)`, in the data's units.
-        loss_curve_, validation_loss_curve_: Per epoch. In an ensemble these, like the weights,
-            are the first network's; `fits_` has them all.
-    """
+    """What the two networks share. `MLPClassifier` describes the settings."""
 
     _saved_attributes = (*Estimator._saved_attributes, "_epochs_before", "t_")
     _epochs_before = 0  # Those of earlier calls, in `loss_curve_`.
@@ -99,7 +76,7 @@ class _Network(Estimator):
         y_val: Values | None = None,
         sample_weight_val: ArrayLike | None = None,
     ) -> Self:
-        """With `X_val` and `y_val`, the weights that do best on those rows are kept."""
+        """Learn from `X` and `y`. With `X_val` and `y_val`, keep the weights best on those rows."""
         if (X_val is None) != (y_val is None):
             raise ValueError("X_val and y_val must be given together")
         continues = self.warm_start and self.__sklearn_is_fitted__()
@@ -199,54 +176,70 @@ class _Network(Estimator):
 
     @property
     def coefs_(self) -> list[Matrix]:
+        """Each layer's weights, `(inputs, units)`, in the data's units."""
         return [read_only(layer.weight.T) for layer in self._first.params]
 
     @property
     def intercepts_(self) -> list[PerColumn]:
+        """Each layer's biases, `(units,)`, in the data's units."""
         return [read_only(layer.bias) for layer in self._first.params]
 
     @property
     def loss_(self) -> float:
+        """The last training loss."""
         return float(self._first.history.cost[-1])
 
     @property
     def best_loss_(self) -> float | None:
+        """The lowest of `loss_curve_`; None with `early_stopping`."""
         return None if self.early_stopping else min(self.loss_curve_)
 
     @property
     def loss_curve_(self) -> list[float]:
+        """The training loss in each epoch."""
         return self._first.history.cost[self._first.history.steps > 0].tolist()
 
     @property
     def validation_loss_curve_(self) -> list[float] | None:
+        """The held-out rows' loss after each epoch; None if there are none."""
         history = self._first.history
         held_out = history.validation_cost
         return None if held_out is None else held_out[history.steps > 0].tolist()
 
     @property
     def n_iter_(self) -> int:
+        """The epochs of the last call of `fit` or `partial_fit`."""
         return len(self.loss_curve_) - self._epochs_before
 
     @property
     def n_layers_(self) -> int:
+        """The number of layers, counting the inputs as one."""
         return len(self.coefs_) + 1
 
     @property
     def n_outputs_(self) -> int:
+        """The number of units in the last layer."""
         return self._first.problem.n_outputs
 
     @property
     def out_activation_(self) -> str:
+        """The last layer's function: "identity", "logistic", "softmax" or "exp"."""
         output = self._first.model.output  # type: ignore[attr-defined]
         return {"linear": "identity", "sigmoid": "logistic"}.get(output, output)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class MLPRegressor(Regressor, _Network):
-    __doc__ = (
-        "A multilayer perceptron for one or several numeric targets.\n\n"
-        f'    `loss` is "squared_error", or "poisson" for counts.\n\n    {_Network.__doc__}'
-    )
+    """A multilayer perceptron for one or several numeric targets.
+
+    `loss` is "squared_error", or "poisson" for counts. See `MLPClassifier` for the other settings.
+
+    >>> from jaxnn.sklearn import MLPRegressor
+    >>> X, y = [[0], [1], [2], [3]], [1, 3, 5, 7]
+    >>> model = MLPRegressor((8,), random_state=0).fit(X, y)
+    >>> [weights.shape for weights in model.coefs_], model.score(X, y) > 0.9
+    ([(1, 8), (8, 1)], True)
+    """
 
     loss: str = "squared_error"
 
@@ -274,9 +267,34 @@ class MLPRegressor(Regressor, _Network):
 
 
 class MLPClassifier(Classifier, _Network):
-    __doc__ = (
-        f"A multilayer perceptron for classes, or for several labels.\n\n    {_Network.__doc__}"
-    )
+    """A multilayer perceptron for classes, or for several labels. `jaxnn.MLP` has the equation.
+
+    The parameters shared with scikit-learn mean what they do there; None picks for the data.
+
+    Args:
+        activation: A name, scikit-learn's "logistic" included, or a JAX function.
+        alpha: The L2 penalty. By default, held-out rows decide how far the fit goes.
+        learning_rate: "constant" or "cosine". "auto" is constant if you set `max_iter` or
+            `warm_start`, and otherwise decays over a number of epochs chosen for the data.
+        tol: Stop once the loss has gained less than this for over `n_iter_no_change` epochs.
+        beta_1, beta_2: By default scikit-learn's at a constant rate, else the default recipe's.
+        early_stopping: Hold out `validation_fraction` of the rows, or use `X_val`, stop when
+            their loss stalls, and keep the best weights.
+        warm_start: Another `fit` continues exactly, optimizer state included.
+        class_weight: For a classifier, "balanced" or a dict by label.
+        cost: Any jaxnn cost, in place of the usual one.
+        optimizer: A `jaxnn.Optimizer` or any Optax transformation, in place of `solver`.
+        init: Starting weights in the data's units, as a pair `(coefs, intercepts)`.
+        n_networks: Fit this many seeds side by side and average their outputs.
+        scale: Standardise the inputs, and a regression's targets, within the fit.
+
+    In an ensemble, the weights and the loss curves are the first network's; `fits_` has them all.
+
+    >>> from jaxnn.sklearn import MLPClassifier
+    >>> X, y = [[0], [1], [2], [3]], ["no", "no", "yes", "yes"]
+    >>> MLPClassifier((8,), random_state=0).fit(X, y).predict([[0], [3]]).tolist()
+    ['no', 'yes']
+    """
 
     @all_or_nothing
     def partial_fit(

@@ -29,18 +29,7 @@ Names = str | Sequence[Any] | None
 
 @dataclass(eq=False, repr=False)
 class _TableEstimator(BaseEstimator):
-    """What `TableClassifier` and `TableRegressor` share. They read X as `jaxnn fit` reads a file.
-
-    Args:
-        model: "auto", "linear" or "logistic", "mlp", or with a `modulator` a modulated network.
-        ignore, categorical, numeric: Columns to leave out, or to take as labels or as numbers.
-        l2: A penalty, or for a regression "cv" to choose one by cross-validation.
-        hidden, activation, epochs, learning_rate, batch_size: For "mlp".
-        verbose: Show a progress bar. By default, on long work in a terminal or notebook.
-
-    Attributes:
-        notes_: What was decided about the columns, in words.
-    """
+    """What the two estimators share. `TableRegressor` describes the settings."""
 
     model: str = "auto"
     _: KW_ONLY
@@ -63,7 +52,7 @@ class _TableEstimator(BaseEstimator):
         return tags
 
     def fit(self, X: Any, y: ArrayLike) -> Self:
-        """If it fails, the estimator stays as it was."""
+        """Learn from the table `X` and `y`, `(rows,)`. If it fails, the estimator is unchanged."""
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
@@ -141,9 +130,31 @@ class _TableEstimator(BaseEstimator):
 
 @dataclass(eq=False, repr=False)
 class TableRegressor(RegressorMixin, _TableEstimator):
-    """Predicts a number from a raw DataFrame. docs/auto.md describes it and its settings."""
+    """Predicts a number from a raw DataFrame, which may hold text, gaps, dates and identifiers.
+
+    It reads X as `jaxnn fit` reads a file. docs/auto.md describes the default model.
+
+    Args:
+        model: "auto", "linear" or "logistic", "mlp", or with a `modulator` a modulated network.
+        ignore, categorical, numeric: Columns to leave out, or to take as labels or as numbers.
+        l2: A penalty, or for a regression "cv" to choose one by cross-validation.
+        hidden, activation, epochs, learning_rate, batch_size: For "mlp".
+        verbose: Show a progress bar. By default, on long work in a terminal or notebook.
+
+    Attributes:
+        notes_: What was decided about the columns, in words.
+
+    >>> import pandas as pd
+    >>> from jaxnn.sklearn import TableRegressor
+    >>> homes = pd.DataFrame({"town": ["Ayr", "Bath"] * 6, "rooms": [1, 2, 4] * 4})
+    >>> price = 50 * homes.rooms + 100 * (homes.town == "Bath")
+    >>> model = TableRegressor("linear").fit(homes, price)
+    >>> model.predict(pd.DataFrame({"town": ["Bath"], "rooms": [3]})).round()
+    array([250.])
+    """
 
     def predict(self, X: Any) -> PerRow:
+        """`(rows,)` numbers. Columns are matched by name, and others are ignored."""
         rows = self._rows(X)
         return self.table_model_.outputs(rows)
 
@@ -161,9 +172,16 @@ class TableRegressor(RegressorMixin, _TableEstimator):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class TableClassifier(ClassifierMixin, _TableEstimator):
-    """Predicts a class from a raw DataFrame. docs/auto.md describes it and its settings.
+    """Predicts a class from a raw DataFrame. See `TableRegressor` for the settings.
 
     With `balanced=True`, its probabilities are for classes that are equally common.
+
+    >>> import pandas as pd
+    >>> from jaxnn.sklearn import TableClassifier
+    >>> pets = pd.DataFrame({"sound": ["purr", "bark"] * 6, "kilos": [4, 9, None, 20] * 3})
+    >>> model = TableClassifier("logistic", l2=1.0).fit(pets, ["cat", "dog"] * 6)
+    >>> model.predict(pets[:2]).tolist()
+    ['cat', 'dog']
     """
 
     balanced: bool = False
@@ -174,6 +192,7 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
         return self.table_model_.outputs(rows)
 
     def predict(self, X: Any) -> PerRow:
+        """`(rows,)`: the most probable class. Columns are matched by name."""
         picks = self.predict_proba(X).argmax(axis=1)
         return self.classes_[picks]
 

@@ -18,6 +18,14 @@ def check_conformance(subject: Model | CostLike, **sampling: Any) -> None:
     """Check that results survive `jit` and `vmap`, keep their dtype, and treat rows apart.
 
     `sampling` is as for `verify_cost`.
+
+    >>> from jaxnn import testing
+    >>> class Centred(jn.LinearRegression):
+    ...     def logits(self, params, x):
+    ...         return super().logits(params, x - x.mean(axis=0, keepdims=True))
+    >>> testing.check_conformance(Centred())  # A row's output depends on the other rows.
+    Traceback (most recent call last):
+    AssertionError: Centred, all rows against one by one: ...
     """
     __tracebackhide__ = True
     sampler = Sampler(subject, **sampling)

@@ -20,10 +20,18 @@ from jaxnn.testing.subjects import POINTS, Sampler, default_output, is_model, pa
 
 @dataclass(frozen=True, kw_only=True)
 class Case:
-    """A worked example: a model's outputs for `params`, `x` and `h`, or a cost's value.
+    """A worked example for `check_table`: the `expected` outputs of a model, or value of a cost.
 
+    A model's case gives `params`, `x` and any `h`. A cost's adds `model`, `y` and any `weight`.
     A cost's case may leave out `model` and `params`. Then `x` stands for the model's outputs,
     or for its logits if `output` is not "linear", and nothing is penalised.
+
+    >>> from jaxnn import testing
+    >>> case = testing.Case(x=[5], y=[2], expected=4.5)  # (5 - 2)² / 2
+    >>> testing.check_table(jn.SquaredError(), [case])
+    >>> testing.check_table(jn.Huber(), [case])
+    Traceback (most recent call last):
+    AssertionError: Huber, case 0: the value is 2.5, expected 4.5 (off by 2)
     """
 
     expected: ArrayLike
@@ -39,7 +47,14 @@ class Case:
 def check_table(
     subject: Model | CostLike, cases: Sequence[Case], *, rtol: float = 1e-9, atol: float = 1e-12
 ) -> None:
-    """Check a model or a cost on worked cases, in float64."""
+    """Check a model or a cost on a list of `Case`, in float64, as `assert_close` would.
+
+    >>> from jaxnn import testing
+    >>> case = testing.Case(params=jn.Layer([[2]], [1]), x=[0, 10], expected=[1, 20])
+    >>> testing.check_table(jn.LinearRegression(), [case])
+    Traceback (most recent call last):
+    AssertionError: LinearRegression, case 0: entry [1, 0] is 21.0, expected 20.0 (off by 1)
+    """
     __tracebackhide__ = True
     if not cases:
         raise ValueError("cases is empty, so nothing would be checked")
@@ -80,6 +95,12 @@ def verify_model(
     `definition(params, x)` gets NumPy arrays, and `h` `(rows,)` too if the model is modulated.
     `sampling` may set `n_inputs`, `n_outputs` and `seed`, or `inputs(rng, rows)`, which draws an x
     of any shape and type.
+
+    >>> from jaxnn import testing
+    >>> testing.verify_model(jn.LinearRegression(), lambda p, x: x @ p.weight.T + p.bias)
+    >>> testing.verify_model(jn.LinearRegression(), lambda p, x: x @ p.weight.T)
+    Traceback (most recent call last):
+    AssertionError: LinearRegression, outputs against the definition at point 0: ...
     """
     __tracebackhide__ = True
     sampler = Sampler(model, **sampling)
@@ -105,6 +126,11 @@ def verify_cost(
     `log_density(y, outputs)` gets two `(rows, outputs)` arrays, and returns a value per entry
     or per row, as `scipy.stats` does. `sampling` may set `output` (the kind of output layer),
     `targets(rng, shape)` (which draws valid targets), `n_outputs` and `seed`.
+
+    >>> from scipy import stats
+    >>> from jaxnn import testing
+    >>> testing.verify_cost(jn.SquaredError(), stats.norm.logpdf) is None  # It passes.
+    True
     """
     __tracebackhide__ = True
     is_cost = isinstance(cost, Cost)

@@ -23,9 +23,19 @@ def check_derivatives(
 ) -> None:
     """Check a model's or cost's gradient in float64, at random parameters and at zero.
 
+    Each slope must be near (f(w + ε) - f(w - ε)) / 2ε, within a relative `tolerance`.
     Code that stops the gradient or casts to float32 fails. At zero, where a ReLU has its kink,
     any slope between the two one-sided ones passes. A model with a training mode is checked in
     that too. `sampling` is as for `verify_cost`.
+
+    >>> import jax
+    >>> from jaxnn import testing
+    >>> class Blocked(jn.Cost):
+    ...     def loss(self, outputs, targets):
+    ...         return jax.lax.stop_gradient(outputs - targets) ** 2
+    >>> testing.check_derivatives(Blocked())
+    Traceback (most recent call last):
+    AssertionError: Blocked, gradient against finite differences at random point 0: ...
     """
     __tracebackhide__ = True
     sampler = Sampler(subject, **sampling)

@@ -39,7 +39,15 @@ def worst_difference(actual: Any, expected: Any, rtol: float = 0.0) -> Differenc
 def assert_close(
     actual: Any, expected: Any, *, rtol: float = 1e-9, atol: float = 1e-12, what: str = "values"
 ) -> None:
-    """Compare two arrays or pytrees. A failure names the worst entry, with both values."""
+    """Check that |actual - expected| ≤ atol + rtol |expected| throughout two arrays or pytrees.
+
+    A failure starts with `what`, and names the worst entry, with both values. NaN always fails.
+
+    >>> from jaxnn import testing
+    >>> testing.assert_close(np.array([1.0, 2.0]), np.array([1.0, 2.5]))
+    Traceback (most recent call last):
+    AssertionError: values: entry [1] is 2.0, expected 2.5 (off by 0.5)
+    """
     __tracebackhide__ = True
     try:
         worst = worst_difference(actual, expected, rtol)

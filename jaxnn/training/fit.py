@@ -31,13 +31,14 @@ def fit(
     watch: Watches | None = None,
     progress: bool | None = None,
 ) -> Fit:
-    """Fit one model.
+    """Fit one model: find the parameters that make `cost` small on `data`. Gives a `Fit`.
 
     Args:
         model: A built-in model, or your own (see `jaxnn.Model`).
         data: The rows to learn from.
-        cost: By default squared error for a linear output, else cross-entropy; no penalty.
-        recipe: By default `default_recipe(model, data)`.
+        cost: By default `SquaredError` for a linear output, `CrossEntropy` for classes, and
+            `Poisson` for a log link or an "exp" output; no penalty.
+        recipe: How to descend. By default `default_recipe(model, data)`.
         seed: Picks the starting weights and the order of the rows.
         init: Starting parameters, in the form of `Fit.params`.
         watch: What to record along the way: a `Watch` for each name in `Fit.watched`.
@@ -50,6 +51,10 @@ def fit(
 
     Warns:
         ConvergenceWarning: The steps ran out before the recipe's stop, or there is no optimum.
+
+    >>> line = jn.Data([0, 1, 2, 3], [1, 3, 5, 7])  # y = 2x + 1
+    >>> jn.fit(jn.LinearRegression(), line).predict([10]).round(3)
+    array([21.])
     """
     return announce(solve(prepare(model, data, cost, recipe, init, watch=watch), seed, progress))
 

@@ -27,6 +27,13 @@ def from_equinox(make: Make, output: str = "linear") -> "EquinoxModel":
 
     Args:
         output: "linear", "sigmoid", "softmax" or "exp": what turns the logits into outputs.
+
+    >>> import equinox as eqx
+    >>> import jax
+    >>> model = jn.from_equinox(lambda key: eqx.nn.Linear(4, 3, key=key), output="softmax")
+    >>> params = model.init(jax.random.key(0), n_inputs=4, n_outputs=3)
+    >>> model.apply(params, np.ones((5, 4))).shape
+    (5, 3)
     """
     import equinox as eqx
 

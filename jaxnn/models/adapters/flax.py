@@ -24,6 +24,13 @@ def from_flax(
     Args:
         output: "linear", "sigmoid", "softmax" or "exp": what turns the logits into outputs.
         streams: The random streams that get a key at each step. Flax serves others from "params".
+
+    >>> import flax.linen as nn
+    >>> import jax
+    >>> model = jn.from_flax(nn.Dense(3), output="softmax")
+    >>> params = model.init(jax.random.key(0), n_inputs=4, n_outputs=3)
+    >>> model.apply(params, np.ones((5, 4))).shape
+    (5, 3)
     """
     from flax import linen
 

@@ -25,6 +25,12 @@ def averaged_adam(
     Its result is the running mean of the weights over about `memory` steps, which is steady even
     while the rate is high, so that any check can be the one to keep. `penalty` may be a schedule:
     the run then passes through simple networks and flexible ones, for validation to choose from.
+    `weight_decay` and any other keywords go to `optax.adamw`.
+
+    >>> line = jn.Data([0, 1, 2, 3], [1, 3, 5, 7])  # y = 2x + 1
+    >>> recipe = jn.Recipe(jn.Optimizer(jn.averaged_adam, learning_rate=0.1), steps=2000)
+    >>> jn.fit(jn.LinearRegression(), line, recipe=recipe).params.weight.round(1)
+    array([[2.]])
     """
     inner = optax.adamw(learning_rate, weight_decay=weight_decay, mask=weight_mask, **adam)
 

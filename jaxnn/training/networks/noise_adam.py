@@ -25,6 +25,12 @@ def noise_adam(
     `weight_decay` is AdamW's. Neither touches the biases.
 
     It cannot tell noise from a function that it has yet to learn, and may flatten that too.
+
+    >>> line = jn.Data([0, 1, 2, 3], [1, 3, 5, 7])  # y = 2x + 1
+    >>> adam = jn.Optimizer(jn.noise_adam, learning_rate=0.01, penalty=0.1)
+    >>> fit = jn.fit(jn.LinearRegression(), line, recipe=jn.Recipe(adam, steps=3000))
+    >>> fit.params.weight.round(1)  # With no noise, the penalty fades.
+    array([[2.]])
     """
 
     def add_penalty(

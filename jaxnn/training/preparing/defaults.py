@@ -15,7 +15,17 @@ from jaxnn.training.scaling.scaling import Scaling
 
 
 def default_recipe(model: Model, data: Data) -> Recipe:
-    """The recipe that `fit` uses when it is given none, as a value to inspect or alter."""
+    """The recipe that `fit` uses when it is given none, as a value to inspect or alter.
+
+    A regression descends to its optimum with `newton`, and a built-in network uses `averaged_adam`.
+
+    >>> from dataclasses import replace
+    >>> recipe = jn.default_recipe(jn.LinearRegression(), jn.Data([0, 1, 2], [1, 3, 5]))
+    >>> recipe.optimizer.factory is jn.newton, recipe.scale
+    (True, True)
+    >>> replace(recipe, steps=50).steps
+    50
+    """
     rows = as_arrays(data, finite_x=False)
     return recipe_for(model, replace(rows, x=flattened(rows.x)))
 

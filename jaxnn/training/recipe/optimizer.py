@@ -45,6 +45,7 @@ class Call:
 
     @property
     def arguments(self) -> dict[str, Any]:
+        """The keyword arguments, as a dict."""
         return dict(self.items)
 
     @cached_property
@@ -58,18 +59,25 @@ class Call:
 
 
 class Optimizer(Call):
-    """An Optax factory and its arguments: `Optimizer(optax.adam, learning_rate=0.01)`.
+    """The rule for each update: an Optax factory, without its brackets, and its arguments.
 
     Float arguments are traced, so a new rate does not compile again. A ready-made
     `optax.adam(0.01)` works in a `Recipe` too, but each new rate in one compiles afresh.
+
+    >>> jn.Optimizer(optax.sgd, learning_rate=0.1)  # w ← w - 0.1 × gradient
+    Optimizer(sgd, learning_rate=0.1)
     """
 
 
 class Schedule(Call):
-    """An Optax schedule and its arguments, for use as an argument of `Optimizer`.
+    """A number that changes with the step: an Optax schedule and its arguments.
 
-    `Schedule(optax.cosine_decay_schedule, init_value=0.01, decay_steps=1000)` can be saved
-    with a fit, which the function that Optax returns cannot.
+    Use it as an argument of `Optimizer`. It can be saved with a fit, which the function that Optax
+    returns cannot.
+
+    >>> rate = jn.Schedule(optax.cosine_decay_schedule, init_value=0.01, decay_steps=1000)
+    >>> jn.Optimizer(optax.adam, learning_rate=rate).arguments
+    {'learning_rate': Schedule(cosine_decay_schedule, decay_steps=1000, init_value=0.01)}
     """
 
 

@@ -35,13 +35,19 @@ class Recipe:
         validation: A fraction to hold out, your own `Data`, or a `Validation`.
         keep: "last" or "best" weights. By default the best if there is validation, else the
             last. Without validation, "best" goes by the training cost.
-        scale: Descend on scaled inputs, and on scaled targets under `SquaredError` with a
-            linear output. "all" does so under any cost, which suits one that reads only the
-            errors. Either way, code of your own is handed your own units.
+        scale: Descend on scaled inputs, and with a linear output on scaled targets under
+            `SquaredError`, `Huber` or `Quantile`. "all" does so under any cost, which suits one
+            that reads only the errors. Either way, code of your own is handed your own units.
         dtype: "float32" or "float64". By default float64 for regressions, else float32.
         conventions: "sklearn" keeps the books as scikit-learn's MLP does. A network's `l2` and
             `Patience`'s tolerance are in your units. The history has every epoch, as the mean
             over its batches before their updates, with a squared error averaged over outputs.
+
+    >>> line = jn.Data([0, 1, 2, 3], [1, 3, 5, 7])  # y = 2x + 1
+    >>> sgd = jn.Optimizer(optax.sgd, learning_rate=0.1)
+    >>> fit = jn.fit(jn.LinearRegression(), line, recipe=jn.Recipe(sgd, steps=1))
+    >>> fit.params.bias.round(3)  # From 0, one step of 0.1 times the mean of y
+    array([0.4])
     """
 
     optimizer: OptimizerLike

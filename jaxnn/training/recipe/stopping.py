@@ -23,6 +23,15 @@ class Reading:
         score: The validation cost, or the training cost if there is no validation.
         best_score: The lowest `score` of the checks before; infinite if none was.
         scaled_gain: How far `score` is below `best_score`, in the units of `Patience`.
+
+    >>> class Halved(jn.StopRule):
+    ...     def met(self, reading):
+    ...         return reading.cost < reading.previous_cost / 2
+    >>> line = jn.Data([0, 1, 2, 3], [1, 3, 5, 7])  # y = 2x + 1
+    >>> sgd = jn.Optimizer(optax.sgd, learning_rate=0.1)
+    >>> recipe = jn.Recipe(sgd, steps=1000, stop=Halved())
+    >>> jn.fit(jn.LinearRegression(), line, recipe=recipe).history.cost.round(1)
+    array([10.5,  3.5])
     """
 
     steps: Scalar
@@ -36,26 +45,40 @@ class Reading:
 
     @property
     def gradient_norm(self) -> Scalar:
-        """In the scaled coordinates, as for `GradientNorm`."""
+        """The length of the full gradient; in the scaled coordinates, as for `GradientNorm`."""
         return optax.tree.norm(self._gradient())
 
     @property
     def max_error(self) -> Scalar:
+        """The largest |output - target| on the training rows."""
         return self._errors()[0]
 
     @property
     def mean_error(self) -> Scalar:
+        """The mean |output - target| on the training rows."""
         return self._errors()[1]
 
 
 class StopRule:
     """The base of all stop rules. For one of your own, subclass it and define `met`.
 
+    A recipe's rules are tried at each check: by default, after every epoch.
+
     Attributes:
         status: How a fit that it stops has ended: "converged", "target_met" or "stopped_early".
         in_a_row: At how many checks in a row it must be met.
         exact: Whether it needs the training cost afresh, and not as the batches' running mean.
         traced: The names of the numbers in it that may change without compiling again.
+
+    >>> class CostBelowOne(jn.StopRule):
+    ...     def met(self, reading):
+    ...         return reading.cost < 1
+    >>> line = jn.Data([0, 1, 2, 3], [1, 3, 5, 7])  # y = 2x + 1
+    >>> sgd = jn.Optimizer(optax.sgd, learning_rate=0.1)
+    >>> recipe = jn.Recipe(sgd, steps=1000, stop=CostBelowOne())
+    >>> fit = jn.fit(jn.LinearRegression(), line, recipe=recipe)
+    >>> print(fit.status, fit.steps)
+    target_met 3
     """
 
     status: ClassVar[str] = Status.target_met
@@ -79,7 +102,15 @@ class _Tolerance(StopRule):
 
 @dataclass(frozen=True)
 class CostChange(_Tolerance):
-    """Stop once the training cost changes by less than `tolerance` from one check to the next."""
+    """Stop once |cost - previous cost| < `tolerance`, for the training cost at two checks running.
+
+    >>> line = jn.Data([0, 1, 2, 3], [1, 3, 5, 7])  # y = 2x + 1
+    >>> sgd = jn.Optimizer(optax.sgd, learning_rate=0.1)
+    >>> recipe = jn.Recipe(sgd, steps=1000, stop=jn.CostChange(0.01))
+    >>> fit = jn.fit(jn.LinearRegression(), line, recipe=recipe)
+    >>> print(fit.status, fit.steps)
+    converged 8
+    """
 
     status = Status.converged
 
@@ -89,10 +120,17 @@ class CostChange(_Tolerance):
 
 @dataclass(frozen=True)
 class GradientNorm(_Tolerance):
-    """Stop once the Euclidean norm of the full gradient is at most `tolerance`.
+    """Stop once the length of the full gradient g, sqrt(Σg²), is at most `tolerance`.
 
     With `scale=True` this is the gradient in the scaled coordinates, which have no units.
     The rule waits until `after` steps are done.
+
+    >>> line = jn.Data([0, 1, 2, 3], [1, 3, 5, 7])  # y = 2x + 1
+    >>> sgd = jn.Optimizer(optax.sgd, learning_rate=0.1)
+    >>> recipe = jn.Recipe(sgd, steps=1000, stop=jn.GradientNorm(0.1))
+    >>> fit = jn.fit(jn.LinearRegression(), line, recipe=recipe)
+    >>> print(fit.status, fit.steps)
+    converged 9
     """
 
     after: int = 0
@@ -109,7 +147,15 @@ class GradientNorm(_Tolerance):
 
 @dataclass(frozen=True)
 class MaxError(_Tolerance):
-    """Stop once every output on every training row is within `tolerance` of its target."""
+    """Stop once |output - target| ≤ `tolerance` for every output on every training row.
+
+    >>> line = jn.Data([0, 1, 2, 3], [1, 3, 5, 7])  # y = 2x + 1
+    >>> sgd = jn.Optimizer(optax.sgd, learning_rate=0.1)
+    >>> recipe = jn.Recipe(sgd, steps=1000, stop=jn.MaxError(0.5))
+    >>> fit = jn.fit(jn.LinearRegression(), line, recipe=recipe)
+    >>> print(fit.status, fit.steps)
+    target_met 5
+    """
 
     exact = False
 
@@ -119,7 +165,15 @@ class MaxError(_Tolerance):
 
 @dataclass(frozen=True)
 class MeanError(_Tolerance):
-    """Stop once the mean absolute error over training rows and outputs is within `tolerance`."""
+    """Stop once the mean of |output - target| over training rows and outputs is ≤ `tolerance`.
+
+    >>> line = jn.Data([0, 1, 2, 3], [1, 3, 5, 7])  # y = 2x + 1
+    >>> sgd = jn.Optimizer(optax.sgd, learning_rate=0.1)
+    >>> recipe = jn.Recipe(sgd, steps=1000, stop=jn.MeanError(0.5))
+    >>> fit = jn.fit(jn.LinearRegression(), line, recipe=recipe)
+    >>> print(fit.status, fit.steps)
+    target_met 4
+    """
 
     exact = False
 
@@ -133,6 +187,13 @@ class Patience(StopRule):
 
     It watches the validation cost, or the training cost if there is no validation. Where
     targets are scaled, `tolerance` is in the scaled units.
+
+    >>> line = jn.Data([0, 1, 2, 3], [1, 3, 5, 7])  # y = 2x + 1
+    >>> sgd = jn.Optimizer(optax.sgd, learning_rate=0.1)
+    >>> recipe = jn.Recipe(sgd, steps=1000, stop=jn.Patience(3, tolerance=0.01))
+    >>> fit = jn.fit(jn.LinearRegression(), line, recipe=recipe)
+    >>> print(fit.status, fit.steps)
+    stopped_early 10
     """
 
     checks: int

@@ -18,7 +18,7 @@ class Validation:
 
     Attributes:
         rows: A fraction of the rows to hold out; your own `Data`; or "zero_weight" for the
-            rows of weight 0, as `jaxnn.folds` and `jaxnn.bootstrap` leave them.
+            rows of weight 0, as `datasets.folds` and `datasets.bootstrap` leave them.
         last: Hold out the last rows. By default they are drawn at random, class by class.
         slices: Cut the held-out rows into this many slices and score the next at each check.
         checks: How many times to check in the run. By default, after every epoch.
@@ -29,7 +29,14 @@ class Validation:
             rows, a smaller lead may be chance. A cost of your own has no natural zero, and
             so no margin; nor has a log-likelihood of counts or amounts.
         part: Which share of the rows is held out. Parts 0 to k - 1 of `rows=1 / k` are k folds,
-            which unlike `jaxnn.folds` cost no steps on the rows that are held out.
+            which unlike `datasets.folds` cost no steps on the rows that are held out.
+
+    >>> line = jn.Data([0, 1, 2, 3], [1, 3, 5, 7])  # y = 2x + 1
+    >>> sgd = jn.Optimizer(optax.sgd, learning_rate=0.1)
+    >>> recipe = jn.Recipe(sgd, steps=0, validation=jn.Validation(0.25, last=True))
+    >>> fit = jn.fit(jn.LinearRegression(), line, recipe=recipe)
+    >>> fit.validation_cost  # It still predicts 0, so the last row costs 7² / 2.
+    24.5
     """
 
     rows: float | Data | Literal["zero_weight"] = 0.2

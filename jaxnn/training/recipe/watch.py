@@ -50,6 +50,13 @@ class Watch:
         data: Rows of your own, or "validation" for the held-out ones. By default the training rows.
         every: How many checks lie between two points. By default there is a check each epoch.
         unit: "epochs" or "steps", for `every` to count those instead.
+
+    >>> line = jn.Data([0, 1, 2, 3], [1, 3, 5, 7])  # y = 2x + 1
+    >>> sgd = jn.Optimizer(optax.sgd, learning_rate=0.1)
+    >>> recipe, watch = jn.Recipe(sgd, steps=3), {"error": jn.Watch("mse", every=2)}
+    >>> error = jn.fit(jn.LinearRegression(), line, recipe=recipe, watch=watch).watched["error"]
+    >>> error.steps.tolist(), error.values.round(1).tolist()
+    ([0, 2, 3], [21.0, 2.4, 0.8])
     """
 
     function: Watcher | str

@@ -29,11 +29,19 @@ class _Memory(NamedTuple):
 def newton(curvature: float = 1.0) -> optax.GradientTransformationExtraArgs:
     """Quasi-Newton descent for a smooth cost on the full batch. It has no rate to tune.
 
+    Each step goes along -H⁻¹ g, for the gradient g and an estimate H of the second derivatives,
+    the Hessian. It is shortened until the cost falls.
+
     Use it as `Optimizer(jaxnn.newton)`, best with `scale=True`. It is L-BFGS, restarted now and
     then from the exact Hessian if there are at most 1,024 parameters. `curvature` is a guess at
     the Hessian at the start, as a multiple of the identity. For a small regression under its
     default cost, `fit` runs it as plain BFGS. With an L1 penalty or on sparse rows, it runs it as
     L-BFGS alone, in a form that stops weights at exactly zero.
+
+    >>> line = jn.Data([0, 1, 2, 3], [1, 3, 5, 7])  # y = 2x + 1
+    >>> recipe = jn.Recipe(jn.Optimizer(jn.newton), steps=10, scale=True)
+    >>> jn.fit(jn.LinearRegression(), line, recipe=recipe).params.weight.round(3)
+    array([[2.]])
     """
 
     def search(slack: Number) -> optax.GradientTransformationExtraArgs:

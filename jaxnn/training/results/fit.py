@@ -24,7 +24,18 @@ from jaxnn.training.scaling.scaling import Scaling, absorbs_scaling
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit:
-    """What `fit` returns: parameters, how the descent ended, and what a resume needs."""
+    """What `fit` returns: parameters, how the descent ended, and what a resume needs.
+
+    Attributes:
+        seed: It picked the starting weights and the order of the rows.
+
+    >>> line = jn.Data([0, 1, 2, 3], [1, 3, 5, 7])  # y = 2x + 1
+    >>> fit = jn.fit(jn.LinearRegression(), line)
+    >>> print(fit.status, round(fit.cost, 6), fit.params.weight.shape)
+    converged 0.0 (1, 1)
+    >>> fit.predict([4, 5]).round(3)
+    array([ 9., 11.])
+    """
 
     problem: Problem
     seed: int
@@ -32,14 +43,17 @@ class Fit:
 
     @property
     def model(self) -> Model:
+        """The model that was fitted."""
         return self.problem.model
 
     @property
     def recipe(self) -> Recipe:
+        """The recipe that was followed: the default, if none was given."""
         return self.problem.recipe
 
     @property
     def cost_function(self) -> CostLike:
+        """The cost that was minimised. `cost` is its value."""
         return self.problem.cost
 
     @property
@@ -58,10 +72,12 @@ class Fit:
 
     @property
     def status(self) -> Status:
+        """Why the fit ended, as a `Status`."""
         return BY_CODE[self.outcome.status]
 
     @property
     def steps(self) -> int:
+        """How many updates were made."""
         return int(self.outcome.steps)
 
     @property
@@ -71,11 +87,12 @@ class Fit:
 
     @property
     def validation_cost(self) -> float | None:
-        """The cost of `params` on all held-out rows, without the penalty."""
+        """The cost of `params` on all held-out rows, without the penalty; None if none were."""
         return None if self.recipe.validation is None else float(self.outcome.validation_cost)
 
     @cached_property
     def history(self) -> History:
+        """The costs along the way, as a `History`."""
         return history_of([self._source], ())
 
     @cached_property
@@ -101,7 +118,7 @@ class Fit:
     def logits(
         self, x: ArrayLike, h: ArrayLike | None = None, *, dtype: str | None = None
     ) -> np.ndarray:
-        """What `predict` gives before its sigmoid or softmax."""
+        """What `predict` gives before its sigmoid, softmax or exponential."""
         return prediction.like_targets(self.problem, self._outputs(x, h, "logits", dtype))
 
     def _outputs(

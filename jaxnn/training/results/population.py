@@ -38,6 +38,16 @@ class Population:
     """An array of fits. Indexing gives a `Fit`, or a smaller `Population` as NumPy would.
 
     Its axes are those of model, data, cost and recipe that were given as lists, then the seeds.
+    Results such as `cost` and `steps` are arrays of that shape, with a value for each member.
+
+    >>> xor, net = jn.datasets.boolean("xor"), jn.MLP((4,), "tanh", "sigmoid")
+    >>> adam = jn.Optimizer(optax.adam, learning_rate=0.1)
+    >>> recipe = jn.Recipe(adam, steps=500, stop=jn.MaxError(0.1))
+    >>> runs = jn.fit_many(net, xor, recipe=recipe, seeds=range(20))
+    >>> runs.cost.shape, runs.predict(xor.x).shape
+    ((20,), (20, 4))
+    >>> runs.best().predict(xor.x).round().tolist()
+    [0.0, 1.0, 1.0, 0.0]
     """
 
     problems: tuple[Problem, ...]  # At first, one for each combination of the lists.
@@ -56,10 +66,12 @@ class Population:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The length of each list that was given, then the number of seeds."""
         return self.members.shape[:-1]
 
     @property
     def size(self) -> int:
+        """The number of members."""
         return math.prod(self.shape)
 
     def __len__(self) -> int:
@@ -77,6 +89,7 @@ class Population:
 
     @property
     def seeds(self) -> np.ndarray:
+        """Each member's seed."""
         return self.members[..., SEED]
 
     @cached_property
@@ -86,22 +99,24 @@ class Population:
 
     @cached_property
     def steps(self) -> np.ndarray:
+        """How many updates each member made."""
         return self._gather(lambda group: group.steps)
 
     @property
     def epochs(self) -> np.ndarray:
-        """Steps as passes over the training rows."""
+        """Each member's steps, as passes over the training rows."""
         clocks = np.array([(p.epochs_before, p.origin, p.steps_per_epoch) for p in self.problems])
         before, origin, per_epoch = np.moveaxis(clocks[self.members[..., PROBLEM]], -1, 0)
         return before + (self.steps - origin) / per_epoch
 
     @cached_property
     def cost(self) -> np.ndarray:
+        """Each member's cost on its training rows, penalty included."""
         return self._gather(lambda group: group.cost)
 
     @cached_property
     def validation_cost(self) -> np.ndarray:
-        """NaN for a member without validation."""
+        """Each member's cost on its held-out rows; NaN for a member without validation."""
         return self._gather(lambda group: group.validation_cost)
 
     @property
@@ -149,7 +164,7 @@ class Population:
     def compare(
         self, other: "Population", by: Score = None, confidence: float = 0.95
     ) -> Comparison:
-        """These members' `scores` less those of `other`, paired by seed, with an interval."""
+        """These members' `scores` less those of `other`, paired by seed, as a `Comparison`."""
         require.instance("other", other, Population)
         if by is None and (by := self.default_score()) != other.default_score():
             raise ValueError("only one of the two was validated; say what to compare them by")
@@ -163,9 +178,9 @@ class Population:
         return self._placed(*zip(*self._predictions(x, h), strict=True))
 
     def summary(self, success: ArrayLike | None = None, confidence: float = 0.95) -> Summary:
-        """Statistics over the members that have a stop rule to succeed by.
+        """A `Summary` of the members that have a stop rule to succeed by.
 
-        With `success`, a mask of your own in place of `succeeded`, they are over all members.
+        With `success`, a mask of your own in place of `succeeded`, it is of all members.
         """
         self.require_members()
         has_goal = np.array([bool(problem.recipe.goals) for problem in self.problems])
@@ -184,7 +199,7 @@ class Population:
         return sound[np.nan_to_num(getattr(sound, sound.default_score()), nan=np.inf).argmin()]
 
     def ensemble(self) -> "Ensemble":
-        """The average of all members that did not diverge."""
+        """The average of all members that did not diverge, as an `Ensemble`."""
         return Ensemble(self._sound())
 
     def to_frame(self) -> "pd.DataFrame":
@@ -230,10 +245,11 @@ class Population:
         )
 
     def place_of(self, problem: int) -> tuple[int, ...]:
-        """Its position in each list of the grid."""
+        """The position of one of `problems` in each list of the grid."""
         return tuple(map(int, np.unravel_index(self.cells[problem], tuple(self.grid.values()))))
 
     def require_members(self) -> None:
+        """Raise `ValueError` if it is empty."""
         if not self.size:
             raise ValueError("the population has no members: the selection is empty")
 
@@ -327,7 +343,7 @@ class Ensemble:
     members: Population
 
     def predict(self, x: Any, h: ArrayLike | None = None) -> np.ndarray:
-        """In the shape of `Fit.predict`."""
+        """The mean of the members' outputs, in the shape of `Fit.predict`."""
         return self._mean(lambda outputs: outputs, x, h)
 
     def spread(self, x: Any, h: ArrayLike | None = None) -> np.ndarray:

@@ -25,6 +25,12 @@ class History:
         cost: The training cost, `(points,)`. With mini-batches it is the mean over the batches
             since the last check, unless a stop rule or `keep` needs it measured afresh.
         validation_cost: `(points,)`, without the penalty; None without validation.
+
+    >>> line = jn.Data([0, 1, 2, 3], [1, 3, 5, 7])  # y = 2x + 1
+    >>> sgd = jn.Optimizer(optax.sgd, learning_rate=0.1)
+    >>> history = jn.fit(jn.LinearRegression(), line, recipe=jn.Recipe(sgd, steps=2)).history
+    >>> history.steps.tolist(), history.cost.round(1).tolist()
+    ([0, 1, 2], [10.5, 3.5, 1.2])
     """
 
     steps: np.ndarray
@@ -52,6 +58,13 @@ class Watched:
         values: The function's pytree, with each leaf `(points, ...)`.
         last: The same for each member's last parameters, whenever it stopped.
         kept: The same for those that `predict` uses, which with validation are the best.
+
+    >>> line = jn.Data([0, 1, 2, 3], [1, 3, 5, 7])  # y = 2x + 1
+    >>> sgd = jn.Optimizer(optax.sgd, learning_rate=0.1)
+    >>> recipe, watch = jn.Recipe(sgd, steps=2), {"path": jn.Watch("params")}
+    >>> path = jn.fit(jn.LinearRegression(), line, recipe=recipe, watch=watch).watched["path"]
+    >>> path.steps.tolist(), path.values.weight.shape, path.last.weight.shape
+    ([0, 1, 2], (3, 1, 1), (1, 1))
     """
 
     steps: np.ndarray

@@ -14,10 +14,12 @@ class Summary:
     """How often a method succeeds, and how fast. An iteration is one pass over the rows.
 
     Attributes:
+        successes, failures: How many members succeeded, and how many did not.
         success_rate: NaN, like its interval, if no member had a rule that it could succeed by.
         success_interval: Wilson's interval for the success rate, at `confidence`.
         mean_iterations: Over the successes, like the next two; NaN if there are none.
         std_iterations: The population standard deviation.
+        median_iterations: The median.
         seconds: Wall-clock time, shared among members by their steps.
     """
 
@@ -33,7 +35,7 @@ class Summary:
 
     @property
     def seconds_per_success(self) -> float:
-        """Or per failure, if none succeeded."""
+        """The time for each success; or for each failure, if none succeeded."""
         return self.seconds / (self.successes or self.failures or math.nan)
 
     def __str__(self) -> str:
