@@ -10,7 +10,7 @@ import jax
 import optax
 
 import jaxnn as jn
-from benchmarks import datasets, networks, publish
+from benchmarks import datasets, jobs, networks, publish
 from jaxnn.population import planning
 from jaxnn.population.boolean_map import boolean_map
 
