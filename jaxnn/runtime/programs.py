@@ -16,6 +16,12 @@ from jaxnn.runtime.precision import precision
 MOST_KEPT = 64
 """Each takes some 9 MB, and 170 of the 65,530 memory maps that Linux allows."""
 
+_ON_PROCESSOR = {
+    "xla_cpu_prefer_vector_width": 512,  # Where there are such vectors. The default is half.
+    # By default XLA's library takes sums too, which it is slow at along a few classes.
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+}
+
 Source: TypeAlias = tuple[Callable[..., Any], tuple[Any, ...]]
 """A function, and arguments of the shapes that it is to take."""
 
@@ -63,16 +69,20 @@ def _compiled(
 ) -> jax.stages.Compiled:
     if entry:  # A new name misses JAX's own cache, whose programs would be stored in part.
         function.__name__ += f"_{uuid.uuid4().hex}"
-    compiled = jax.jit(function).lower(*arguments).compile(_options())
+    lowered = jax.jit(function).lower(*arguments)
+    try:
+        compiled = lowered.compile(_options())
+    except jax.errors.JaxRuntimeError:  # A later XLA may lack an option. Other errors recur.
+        compiled = lowered.compile()
     if entry:
         entry.save(compiled)
     return compiled
 
 
 def _options() -> dict[str, Any]:
-    """On a processor, LLVM's first level compiles a tenth sooner than XLA's default, to code that
-    is as fast. The user may have asked for less still."""
-    is_hurried = jax.config.values["jax_disable_most_optimizations"]
-    if is_hurried or default_device().platform != "cpu":
+    if default_device().platform != "cpu":
         return {}
-    return {"xla_backend_optimization_level": 1}
+    if jax.config.values["jax_disable_most_optimizations"]:
+        return _ON_PROCESSOR
+    # LLVM's first level compiles a tenth sooner than XLA's default, to code that is as fast.
+    return _ON_PROCESSOR | {"xla_backend_optimization_level": 1}
