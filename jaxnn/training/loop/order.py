@@ -69,7 +69,7 @@ def epoch_orders(
     if n_blocks <= _MOST_RANKED:
         blocks = _ranks(keys, slots[:, :n_blocks])
     else:
-        blocks = permute(keys, slots[:, :n_blocks], n_blocks, n_blocks)
+        blocks = rows_at(shuffle, slots[:, :n_blocks, 0], n_blocks, seeds, epochs)
     rows = blocks[:, :, None, :] * stride + slots[:, None, :stride]
     return rows.reshape(len(epochs), n_rows, len(seeds))
 
@@ -77,12 +77,12 @@ def epoch_orders(
 def rows_at(
     shuffle: str, slots: jax.Array, n_rows: Count, seeds: Array, epochs: Array
 ) -> jax.Array:
-    """What `epoch_orders` has at `slots` `(epochs, count)`, for a traced `n_rows` above 16."""
+    """What `epoch_orders` has at `slots` `(epochs, count)`, for any `n_rows` above 16."""
     if shuffle == "none":
         return jnp.broadcast_to(slots[..., None], (*slots.shape, len(seeds)))
-    return permute(
-        key_of(seeds[None, None, :], epochs[:, None, None]), slots[..., None], n_rows, n_rows
-    )
+    # With the seeds last, as in the result, some counts of them take six times as long.
+    keys = key_of(seeds[:, None, None], epochs[None, :, None])
+    return jnp.moveaxis(permute(keys, slots[None], n_rows, n_rows), 0, -1)
 
 
 def permute(key: jax.Array, index: Array, size: Array | Count, largest: Count) -> jax.Array:
