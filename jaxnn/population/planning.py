@@ -14,13 +14,14 @@ from jaxnn.data import Data
 from jaxnn.models import is_built_in, is_dense
 from jaxnn.runtime.memory import identity_of
 from jaxnn.training.assembling.inputs import numbers_of
+from jaxnn.training.loop.descent import MOST_SCALAR_OPERATIONS
 from jaxnn.training.problem import Problem
 from jaxnn.training.regression.defaults import promises_optimum
 
 _FULL_VECTORS = 32  # Tiny models need about this many members in a block to run at full speed.
 _WIDEST_ON_ACCELERATOR = 1 << 18
 _LANES = 16
-_CACHED_LOGITS = 1 << 17
+_CACHED_LOGITS, _CACHED_VALUES = 1 << 17, 1 << 19
 _ENOUGH_BLOCKS = 8  # To share among cores, and to even out blocks that finish early.
 
 
@@ -58,7 +59,7 @@ def plan_blocks(problems: Sequence[Problem], n_seeds: int, on_cpu: bool) -> list
             )
         length = problem_at.shape[1]
         width = -(-length // -(-length // widest))
-        if width > _LANES:  # A remainder would run one member at a time.
+        if width > _LANES and _fills_lanes(problems[numbers[0]]):
             width = -(-width // _LANES) * _LANES
         for start in range(0, length, width):
             slots = np.minimum(np.arange(start, start + width), length - 1)
@@ -68,6 +69,12 @@ def plan_blocks(problems: Sequence[Problem], n_seeds: int, on_cpu: bool) -> list
                 for problem, seed in zip(problem_at[:, slots], seed_at[:, slots], strict=True)
             ]
     return plans
+
+
+def _fills_lanes(problem: Problem) -> bool:
+    """Whether members lie along the processor's vectors, where a remainder runs one at a time."""
+    is_tiny = problem.n_params * problem.spec.batch_size <= MOST_SCALAR_OPERATIONS
+    return is_tiny or problem.is_regression or problem.edition == 1
 
 
 def _form(problem: Problem) -> Hashable:
@@ -119,6 +126,10 @@ def _widest(problems: Sequence[Problem], n_seeds: int, on_cpu: bool) -> int:
     # Small steps gain from running side by side, until a block outgrows the cache.
     per_row = n_params if is_dense(first.model) else max(n_params, 16 * first.activations)
     work = per_row * spec.batch_size
-    widest = min(256, (1 << 17) // work, (1 << 24) // values)
+    touched = 5 * n_params + spec.batch_size * (3 * first.activations + first.n_inputs)
+    cached = -(-_CACHED_VALUES // touched)
+    if first.edition == 1:  # Its checkpoints hold blocks of this width.
+        cached = (1 << 17) // work
+    widest = min(256, cached, (1 << 24) // values)
     fair_share = max(-(-members // _ENOUGH_BLOCKS), _FULL_VECTORS if work <= 64 else 1)
     return max(min(widest, fair_share), 1)

@@ -22,7 +22,7 @@ from jaxnn.training.loop.spec import Inputs, Spec
 from jaxnn.training.loop.state import Point, State
 
 _WINDOW_ENTRIES = 1 << 15  # Row numbers drawn at once: few enough to stay in the cache.
-_MOST_SCALAR_OPERATIONS = 1500  # Beyond this, splitting a step costs more to compile than it saves.
+MOST_SCALAR_OPERATIONS = 1500  # Beyond this, splitting a step costs more to compile than it saves.
 _MOST_ALONE = 300  # Likewise for a lone fit, which has no members to make vectors of.
 
 
@@ -141,7 +141,7 @@ def _scalar_version(
     if spec.training_mode or spec.batch_size * (sizes.n_inputs + sizes.n_outputs) > 64:
         return None
     jax.eval_shape(lambda: members.map(trace, point))
-    if not scalars.can_split(found[0], _MOST_SCALAR_OPERATIONS if spec.width > 1 else _MOST_ALONE):
+    if not scalars.can_split(found[0], MOST_SCALAR_OPERATIONS if spec.width > 1 else _MOST_ALONE):
         return None
 
     def scalar_step(split_point: Point, *read: object) -> Point:
