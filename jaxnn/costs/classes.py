@@ -11,6 +11,7 @@ from jaxnn import require
 from jaxnn.costs.base import Cost, targets_like
 from jaxnn.data import Data
 from jaxnn.models import Model, OutputBlending, Params, gives_classes, output_kind, outputs_of
+from jaxnn.models.layers import is_narrow
 from jaxnn.ownership import overrides
 from jaxnn.targets import are_labels, refuse
 
@@ -49,6 +50,8 @@ class CrossEntropy(Cost):
             informed = require.with_fields(self, _categorical=categorical)
             return Cost.row_losses(informed, params, model, data)
         targets = targets_like(logits, data.y, model)
+        if categorical and is_narrow(logits.shape):
+            return -(targets.T * jax.nn.log_softmax(logits.T, axis=0)).sum(axis=0)
         if categorical:
             return -(targets * jax.nn.log_softmax(logits)).sum(axis=1)
         # `jax.nn.softplus` takes a second exponential for its slope. Ending on a `where` keeps the

@@ -45,6 +45,7 @@ ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
     "silu": jax.nn.silu,
     "softplus": jax.nn.softplus,
 }
+_FEW_UNITS = 32
 OUTPUTS = ("linear", "sigmoid", "softmax", "exp")
 
 
@@ -75,16 +76,34 @@ def input_rows(x: Any) -> Any:
     return x if x.ndim == 2 else x.reshape(len(x), math.prod(x.shape[1:]))
 
 
+def is_narrow(shape: tuple[int, ...]) -> bool:
+    """Whether a table `(rows, units)` is better worked on transposed.
+
+    Its rows then fill the processor's vectors, as its units would not. XLA cancels the transposes
+    between one such operation and the next.
+    """
+    return len(shape) == 2 and shape[1] <= min(shape[0], _FEW_UNITS)
+
+
+def entrywise(function: Callable[[jax.Array], jax.Array], table: jax.Array) -> jax.Array:
+    return function(table.T).T if is_narrow(table.shape) else function(table)
+
+
 def weighted_sums(layer: Layer, x: Array) -> Any:
     """W x for each row, in NumPy or in JAX as `x` comes."""
     if isinstance(x, np.ndarray | SparseRows) or is_sparse(x):
         return x @ layer.weight.T
-    return jnp.inner(x, layer.weight, precision=full_precision(jax.default_backend()))
+    inner = functools.partial(jnp.inner, precision=full_precision(jax.default_backend()))
+    if is_narrow((*x.shape[:-1], len(layer.weight))):
+        return inner(layer.weight, x).T
+    return inner(x, layer.weight)
 
 
 def affine(layer: Layer, x: Array) -> Any:
     """W x + b for each row."""
     sums = weighted_sums(layer, x)
+    if isinstance(sums, jax.Array) and is_narrow(sums.shape):
+        return (sums.T + layer.bias[:, None]).T
     sums += layer.bias[None, :]  # In place, in NumPy.
     return sums
 

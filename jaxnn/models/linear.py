@@ -39,10 +39,6 @@ class Linear(FromLogits):
 
     def net_input(self, params: Layer, x: Array) -> Any:
         """`logits` in NumPy or in JAX, as `x` comes."""
-        if isinstance(x, jax.Array) and len(params.bias) == 1:
-            # This way round, a population's members come first, as all that follows wants them.
-            sums = weighted_sums(Layer(x, None), jnp.asarray(params.weight)).T
-            return sums + params.bias[None, :] if self.intercept else sums
         return affine(params, x) if self.intercept else weighted_sums(params, x)
 
     def map_ends(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import ClassVar
 
 import jax
@@ -15,6 +16,7 @@ from jaxnn.models.layers import (
     Layer,
     affine,
     dropped,
+    entrywise,
     input_rows,
     random_layers,
 )
@@ -61,7 +63,9 @@ class Network(FromLogits):
         net_input: Callable[[Layer, jax.Array], jax.Array] = affine,
     ) -> jax.Array:
         """The last layer's logits, where each layer computes activation(gain * net_input)."""
-        activation = self.activation if callable(self.activation) else ACTIVATIONS[self.activation]
+        activation = self.activation
+        if not callable(activation):  # A user's own may look across the units.
+            activation = partial(entrywise, ACTIVATIONS[activation])
         for number, layer in enumerate(layers[:-1]):
             x = self._passed_on(number, activation(self.gain * net_input(layer, x)))
         logits = net_input(layers[-1], x)
