@@ -270,3 +270,12 @@ def test_a_users_code_can_be_debugged_without_jit():
     with jax.disable_jit():
         fit = jn.fit(jn.LinearRegression(), LINE, cost, jn.Recipe(sgd(0.1), steps=1))
     assert fit.params.bias[0] == pytest.approx(0.5) and LINE.y[0] in seen
+
+
+def test_an_option_that_xla_lacks_is_done_without(monkeypatch):
+    monkeypatch.setitem(programs._ON_PROCESSOR, "xla_cpu_no_such_option", True)
+    assert is_traced_again()
+
+
+def test_xla_has_each_option_that_is_asked_for():
+    jax.jit(abs).lower(1.0).compile(programs._options())
