@@ -64,8 +64,12 @@ class BinnedMLP(Network):
         return BinnedParams(True, False, False)  # type: ignore[arg-type]
 
     def logits(self, params: BinnedParams, x: ArrayLike) -> jax.Array:
+        return self.net_input(params, input_rows(x))
+
+    def net_input(self, params: BinnedParams, x: Array) -> Any:
+        """`logits` in NumPy or in JAX, as `x` comes."""
         layers = [Layer(weight * weight.shape[1] ** -0.5, bias) for weight, bias in params.layers]
         # On the weights and not the features, which then need no gradient.
         factors = params.factors * params.bins.scale
         layers[0] = layers[0]._replace(weight=layers[0].weight * factors[None, :])
-        return self.forward(tuple(layers), centred_features(params.bins, input_rows(x)))
+        return self.forward(tuple(layers), centred_features(params.bins, x))

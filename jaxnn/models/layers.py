@@ -45,6 +45,11 @@ ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
     "silu": jax.nn.silu,
     "softplus": jax.nn.softplus,
 }
+IN_NUMPY: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "sigmoid": lambda z: squash("sigmoid", z),
+    "tanh": lambda z: np.tanh(z, out=z),
+    "relu": lambda z: np.maximum(z, 0, out=z),
+}
 _FEW_UNITS = 32
 OUTPUTS = ("linear", "sigmoid", "softmax", "exp")
 
@@ -85,7 +90,11 @@ def is_narrow(shape: tuple[int, ...]) -> bool:
     return len(shape) == 2 and shape[1] <= min(shape[0], _FEW_UNITS)
 
 
-def entrywise(function: Callable[[jax.Array], jax.Array], table: jax.Array) -> jax.Array:
+def activated(name: str, table: Any) -> Any:
+    """`table` `(rows, units)` after an activation. One that is `IN_NUMPY` may work in place."""
+    if isinstance(table, np.ndarray):
+        return IN_NUMPY[name](table)
+    function = ACTIVATIONS[name]
     return function(table.T).T if is_narrow(table.shape) else function(table)
 
 

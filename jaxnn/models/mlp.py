@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
@@ -14,9 +14,9 @@ from jaxnn.models.layers import (
     ACTIVATIONS,
     OUTPUTS,
     Layer,
+    activated,
     affine,
     dropped,
-    entrywise,
     input_rows,
     random_layers,
 )
@@ -65,7 +65,7 @@ class Network(FromLogits):
         """The last layer's logits, where each layer computes activation(gain * net_input)."""
         activation = self.activation
         if not callable(activation):  # A user's own may look across the units.
-            activation = partial(entrywise, ACTIVATIONS[activation])
+            activation = partial(activated, activation)
         for number, layer in enumerate(layers[:-1]):
             x = self._passed_on(number, activation(self.gain * net_input(layer, x)))
         logits = net_input(layers[-1], x)
@@ -117,7 +117,11 @@ class MLP(Network):
             raise ValueError(f"dropout must be below 1, got {self.dropout!r}")
 
     def logits(self, params: Layers, x: ArrayLike) -> jax.Array:
-        return self.forward(params, input_rows(x))
+        return self.net_input(params, input_rows(x))
+
+    def net_input(self, params: Layers, x: Any) -> Any:
+        """`logits` in NumPy or in JAX, as `x` comes."""
+        return self.forward(params, x)
 
     @property
     def has_training_mode(self) -> bool:

@@ -15,9 +15,11 @@ import pyarrow as pa
 import pytest
 
 import jaxnn as jn
+from jaxnn.models.layers import IN_NUMPY
 from jaxnn.runtime import progress
 from jaxnn.testing import assert_close
 from jaxnn.training.loop import descent, objective
+from jaxnn.training.results.prediction import is_light
 from tests.helpers import (
     IRIS,
     IRIS_NET,
@@ -287,3 +289,20 @@ def test_an_arrow_tables_columns_are_matched_by_name():
     table = pa.table({"a": [0.0, 1, 2, 5], "b": [3.0, 1, 4, 1]})
     fit = jn.fit(LINEAR, jn.Data(table, [0, 1, 2, 5]))
     np.testing.assert_allclose(fit.predict(pa.table({"b": [1.0], "a": [7.0]})), 7)
+
+
+@pytest.mark.parametrize("dtype", [None, "float64"])
+@pytest.mark.parametrize("activation", sorted(IN_NUMPY))
+def test_few_rows_need_no_program_and_predict_as_many_do(activation, dtype, compilations):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(40, 3)) * [1e-3, 1, 1e60] + [1e6, 0, 0]
+    model = jn.MLP((5,), activation, "softmax", gain=1.5)
+    recipe = jn.Recipe(jn.Optimizer(optax.adam, learning_rate=0.1), steps=20, scale=True)
+    fit = jn.fit(model, jn.Data(x, np.arange(40) % 3), recipe=recipe)
+    compilations.clear()
+    few = fit.predict(x, dtype=dtype)
+    assert compilations == []
+    many = fit.predict(np.tile(x, (12_000, 1)), dtype=dtype)
+    assert not is_light(fit.problem, len(many))
+    assert few.dtype == many.dtype == (dtype or "float32") and np.ptp(few) > 0.2
+    np.testing.assert_allclose(few, many[-40:], atol=1e-12 if dtype else 1e-6)

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from jaxnn import require
 from jaxnn.costs import CostLike
 from jaxnn.models import Model, Params
+from jaxnn.models.sizes import type_in
 from jaxnn.runtime.precision import precision
 from jaxnn.training.loop.state import Outcome
 from jaxnn.training.problem import Problem
@@ -128,9 +129,16 @@ class Fit:
         require.choice("dtype", dtype, (None, problem.dtype, "float64"))
         if problem.predicts_on_host:
             return prediction.predict_regression(problem, self._layer, x, h, method)
+        x, h = prediction.as_inputs(problem, x, h)
+        if prediction.is_light(problem, len(x)):
+            params = self._in_float64 if dtype == "float64" else self.outcome.params
+            return prediction.predict_light(problem, params, x, dtype or problem.dtype, method)
         problem = problem if dtype is None else replace(problem, dtype=dtype)
-        inputs = prediction.as_inputs(problem, x, h)
-        return prediction.predict(problem, self._on_device, *inputs, method=method)
+        return prediction.predict(problem, self._on_device, x, h, method=method)
+
+    @cached_property
+    def _in_float64(self) -> Params:
+        return jax.tree.map(lambda a: a.astype(type_in("float64", a)), self.outcome.params)
 
     @cached_property
     def _on_device(self) -> Params:
