@@ -201,7 +201,8 @@ def reweighted(inputs: Inputs, problem: Problem) -> Inputs:
     """For a problem whose `family` has these `inputs`."""
 
     def with_weights(stored: Data, rows: Any) -> Data:
-        weight = padded(rows.weight * (len(rows.weight) / rows.weight.sum()), len(stored.y))
+        weight, n_rows = np.zeros(len(stored.y)), len(rows.weight)
+        np.multiply(rows.weight, n_rows / rows.weight.sum(), out=weight[:n_rows])
         return Data(stored.x, stored.y, None, weight)
 
     rows, held = problem.rows, inputs.validation

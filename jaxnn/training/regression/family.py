@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxnn.costs import CrossEntropy, Huber, Poisson, Quantile
 from jaxnn.models import Layer, gives_classes
+from jaxnn.runtime.blas import one_blas_thread
 from jaxnn.runtime.memory import row_chunks
 from jaxnn.shapes import Matrix, PerMember
 from jaxnn.training.problem import Problem
@@ -16,6 +17,7 @@ from jaxnn.training.regression.newton import DENSE_LIMIT
 _LIKENESS = 10  # A member's variance in any direction is within this factor of the head's.
 
 
+@one_blas_thread()
 def are_alike(head: Problem, weights: Matrix) -> PerMember:
     """Whether, under each of `weights`, the rows vary about as they do for the head."""
     data, scaling = head.rows.data, head.scaling
@@ -41,6 +43,7 @@ def are_alike(head: Problem, weights: Matrix) -> PerMember:
     return np.asarray(((ratios > 1 / _LIKENESS) & (ratios < _LIKENESS))[1:].all(axis=1))
 
 
+@one_blas_thread()
 def are_curved(problems: Sequence[Problem], layers: Layer, tolerance: float | None) -> PerMember:
     """`Surface.is_curved` for each member, by a bound that is the same for all of a row's outputs.
 
@@ -58,15 +61,14 @@ def are_curved(problems: Sequence[Problem], layers: Layer, tolerance: float | No
     is_held = np.all(cost.l1)  # Then only a bias could run away.
     wanted = 128 if is_held else 16 * head.n_inputs + 128
     rows = slice(None, None, max(head.rows.n_train // wanted, 1))
-    x, weights = head.rows.data.x[rows], [problem.rows.data.weight for problem in problems]
+    x, weights = head.rows.data.x[rows], np.stack([own.rows.data.weight for own in problems])
     design = np.ones((len(x), 1)) if is_held else _design(head, rows)
-    shares = np.stack([weight[rows] / weight.sum() for weight in weights])
-    # Not through BLAS, whose threads would take a core from the blocks that are still running.
-    logits = np.einsum("mki,ri->mkr", layers.weight, x) + (layers.bias - scaling.y_shift)[..., None]
+    shares = weights[:, rows] / weights.sum(axis=1, keepdims=True)
+    logits = layers.weight @ x.T + (layers.bias - scaling.y_shift)[..., None]
     # A chance is least where its logit is furthest below another or, with one output, from 0.
     reach = np.nan_to_num(np.abs(logits).max(axis=1), nan=np.inf) * min(head.n_outputs, 2)
     curvature = np.exp(-reach) / (4 * head.n_outputs)
-    hessians = np.einsum("mr,rs->ms", shares * curvature, _squares(design))
+    hessians = (shares * curvature) @ _squares(design)
     lowest = np.linalg.eigvalsh(hessians.reshape(-1, design.shape[1], design.shape[1]))[:, 0]
     return lowest > max(50 * tolerance, 1e-6)
 
