@@ -4,7 +4,9 @@ In them one unit step solves a linear regression, and a gradient test means the 
 the units and correlations of the columns.
 """
 
+import operator
 from contextlib import nullcontext
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -79,17 +81,17 @@ def _by_cholesky(x: Matrix, shift: PerColumn, share: PerRow, ridge: PerColumn) -
             equal_weights and x.dtype == np.float64 and (abs(shift) <= 4 * np.ptp(x[:16], 0)).all()
         )
         # A wide table's partial sums would be large, and BLAS shares it out well itself.
-        moment = (
-            summed(squares, x, size)
-            if n_inputs <= _NARROW
-            else sum(map(squares, row_chunks(x, size)))
-        )
+        if n_inputs <= _NARROW:
+            moment = summed(squares, x, size)
+        else:
+            chunks = row_chunks(x, len(x) if is_near else size)
+            moment = reduce(operator.iadd, map(squares, chunks))
         moment *= most
-        if is_near:
-            moment -= np.outer(shift, shift)
+        for rows in row_chunks(moment) if is_near else ():
+            moment[rows] -= np.outer(shift[rows], shift)
         spread = np.sqrt(moment.diagonal())
     varies = spread > 1e-140
-    if not np.isfinite(moment).all():
+    if not np.isfinite(moment.diagonal()).all():  # No other entry is larger.
         return None
     if not varies.all() and (x[:, ~varies] != shift[~varies])[share > 0].any():
         return None  # A column so tiny that its squares underflow.
@@ -99,12 +101,12 @@ def _by_cholesky(x: Matrix, shift: PerColumn, share: PerRow, ridge: PerColumn) -
     moment *= factor
     moment *= factor[:, None]
     try:
-        inverse = _inverse_of_lower(np.linalg.cholesky(moment))
+        inverse = _inverse_of_lower(_cholesky(moment))
     except np.linalg.LinAlgError:
         return None
     # X'X squares the condition number. Up to 1e4 a second step mends most of that; a small table
     # can afford the accurate way sooner.
-    largest = np.abs(inverse).max(axis=0, initial=0)
+    largest = np.maximum(inverse.max(axis=0, initial=0), -inverse.min(axis=0, initial=0))
     if largest.max(initial=0) > (1e2 if x.size < SMALL_TABLE else 1e4):
         return None
     allowed = np.full(n_inputs, np.inf)
@@ -112,17 +114,29 @@ def _by_cholesky(x: Matrix, shift: PerColumn, share: PerRow, ridge: PerColumn) -
     at = np.flatnonzero(most_rounding(x, shift, spread) > allowed)
     if len(at) and (rounding(x[:, at], shift[at], spread[at]) > allowed[at]).any():
         return None
-    matrix = np.zeros((n_inputs, len(factor)))
-    matrix[varies] = inverse.T * factor[:, None]
+    inverse *= factor
+    matrix = np.ascontiguousarray(inverse.T)
+    if not varies.all():
+        matrix = np.zeros((n_inputs, len(factor)))
+        matrix[varies] = inverse.T
     return Whitening(matrix, spread, True, len(factor))
 
 
+def _cholesky(moment: np.ndarray) -> np.ndarray:
+    """The lower factor. A large one takes the place of `moment`."""
+    if len(moment) < _NARROW:  # SciPy's BLAS has its own threads, which slow NumPy's as they spin.
+        return np.linalg.cholesky(moment)
+    from scipy.linalg import cholesky
+
+    return cholesky(moment.T, lower=True, overwrite_a=True, check_finite=False)
+
+
 def _inverse_of_lower(lower: np.ndarray) -> np.ndarray:
-    if len(lower) < 512:  # SciPy's BLAS has its own threads, which slow NumPy's while they spin.
+    if len(lower) < _NARROW:
         return np.linalg.inv(lower)
     from scipy.linalg.lapack import dtrtri
 
-    return dtrtri(lower.T, overwrite_c=True)[0].T
+    return dtrtri(lower, lower=True, overwrite_c=True)[0]
 
 
 def _by_qr(
