@@ -1,4 +1,3 @@
-import jax
 import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -6,12 +5,8 @@ from jaxnn import sklearn as ours
 
 
 @pytest.fixture(autouse=True)
-def quick_compilation(monkeypatch):
-    """The checks fit tiny tables of some 150 shapes, so nearly all their time is compilation."""
-    monkeypatch.setattr("jaxnn.tables.auto.fitting.FOLDS", 2)  # Unoptimised networks are slow.
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", False)
+def few_folds(monkeypatch):
+    monkeypatch.setattr("jaxnn.tables.auto.fitting.FOLDS", 2)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
