@@ -92,7 +92,7 @@ def is_narrow(shape: tuple[int, ...]) -> bool:
 
 def activated(name: str, table: Any) -> Any:
     """`table` `(rows, units)` after an activation. One that is `IN_NUMPY` may work in place."""
-    if isinstance(table, np.ndarray):
+    if isinstance(table, np.ndarray) and name in IN_NUMPY:
         return IN_NUMPY[name](table)
     function = ACTIVATIONS[name]
     return function(table.T).T if is_narrow(table.shape) else function(table)

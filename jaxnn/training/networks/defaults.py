@@ -108,7 +108,7 @@ class _Habits(NamedTuple):
 
 
 def _habits(model: Model, data: Data) -> _Habits:
-    """Chosen by cross-validation on real and synthetic tables; docs/estimators.md has results."""
+    """Chosen by cross-validation on real and synthetic tables; docs/results.md has results."""
     if not isinstance(model, MLP) or (model.activation == "sigmoid" and gives_classes(model)):
         return _Habits(0.02, 50)  # Sigmoid units need large weights.
     n_inputs, depth = max(data.x[:1].size, 1), max(len(model.hidden), 1)
