@@ -20,7 +20,7 @@ def examples(page):
 )
 def test_examples_run(page, tmp_path, monkeypatch, request):
     """A block that starts with a file's name is that file; the rest run in turn."""
-    if "import keras" in page.read_text():
+    if re.search("import (keras|tensorflow)", page.read_text()):
         request.getfixturevalue("keras")
     # Not through pytester, which unloads whatever the examples import, Matplotlib included.
     monkeypatch.chdir(tmp_path)
@@ -44,7 +44,8 @@ def test_links_lead_to_files(page):
 
 
 def test_every_public_name_is_in_the_manual_and_has_a_docstring():
-    words = set(re.findall(r"\w+", " ".join(page.read_text() for page in PAGES)))
+    guides = [page for page in PAGES if page.name != "api.md"]  # That one lists them all.
+    words = set(re.findall(r"\w+", " ".join(page.read_text() for page in guides)))
     assert [name for name in jn.__all__ if name not in words or not getattr(jn, name).__doc__] == []
 
 
