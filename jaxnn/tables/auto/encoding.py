@@ -29,6 +29,12 @@ def ordinary_range(values: PerRow) -> tuple[float, float]:
     return low, high
 
 
+def deviation_of(values: PerRow, typical: float) -> float:
+    """The standard deviation, or 1 if it is 0. In units of the range, no square can overflow."""
+    span = float(np.ptp(values)) or 1.0
+    return span * float(np.std((values - typical) / span)) or 1.0
+
+
 @dataclass(frozen=True)
 class Number:
     """A column of numbers, or a part of a date."""
@@ -54,7 +60,7 @@ class Number:
             edges = np.unique(np.quantile(known, np.linspace(0, 1, ramps + 1)))
         low, median, high = np.quantile(known, [0.25, 0.5, 0.75]).tolist()
         span = float(edges[-1] - edges[0]) or 1.0
-        deviation = span * float(np.std((known - median) / span)) or 1.0
+        deviation = deviation_of(known, median)
         has_gaps = len(known) < len(own) and not part
         return cls(column, part, median, high - low or span / 2, deviation, edges, has_gaps)
 

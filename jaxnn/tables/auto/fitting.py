@@ -10,7 +10,7 @@ from jaxnn.runtime.memory import release_freed, row_chunks
 from jaxnn.shapes import PerRow, RowNumbers
 from jaxnn.tables.auto import weighing
 from jaxnn.tables.auto.blend import Blend, logits_of
-from jaxnn.tables.auto.encoding import ordinary_range
+from jaxnn.tables.auto.encoding import deviation_of, ordinary_range
 from jaxnn.tables.auto.intervals import Errors
 from jaxnn.tables.auto.logarithms import LogScale
 from jaxnn.tables.auto.networks import FOLDS, Networks, habits_for
@@ -86,6 +86,5 @@ def _levels(
         shares = np.log(np.bincount(y, minlength=len(schema.classes)))
         base = np.diff(shares) if len(shares) == 2 else shares - shares.mean()
         return base, 0 * base if balanced else base, 1.0, y  # Bayes's rule, for equal classes.
-    span = float(np.ptp(y)) or 1.0
-    shift, scale = y.mean(keepdims=True), span * float(np.std((y - y[0]) / span)) or 1.0
+    shift, scale = y.mean(keepdims=True), deviation_of(y, y[0])
     return np.zeros(1), shift, scale, (y - shift) / scale
