@@ -47,6 +47,8 @@ class Blend:
             own = np.hstack([values[rows], self.effects.of(values[rows])])
             plain = self.regression.logits(self.encoding.for_regression(own))
             logits[rows] = of_regression * (as_columns(plain) - self.base)
+            if not any(of_networks):
+                return
             x = self.encoding.for_networks(own)
             for weight, fits, log in zip(of_networks, self.networks, self.logs, strict=True):
                 if weight:
