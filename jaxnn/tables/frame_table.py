@@ -1,6 +1,5 @@
 """A DataFrame as a table, which then means what the same table in a file does."""
 
-from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxnn.tables.table import Table
+from jaxnn.tables.table import Table, numbered_names, refuse_repeated
 
 
 @dataclass
@@ -20,9 +19,8 @@ class FrameTable(Table):
         """Columns that pandas has merely counted are named 1, 2, 3, as a file's would be."""
         names = [str(name).strip() for name in frame.columns]
         if not (has_header := names != list(map(str, range(len(names))))):
-            names = [str(at + 1) for at in range(len(names))]
-        if repeated := [name for name, count in Counter(names).items() if count > 1]:
-            raise ValueError(f"X has more than one column named {repeated[0]!r}; rename one")
+            names = numbered_names(len(names))
+        refuse_repeated(names, "X")
         return cls("X", names, len(names), has_header, ".", [], frame)
 
     def read(self, names: Sequence[str], as_text: Collection[str] = ()) -> pd.DataFrame:

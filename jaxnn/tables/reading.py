@@ -5,13 +5,13 @@ import io
 import itertools
 import re
 import statistics
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from jaxnn.tables import layout, sources
 from jaxnn.tables.layout import Dialect, Expected
+from jaxnn.tables.table import numbered_names, refuse_repeated
 from jaxnn.tables.text_table import CELL_END, ROW_END, TextTable
 
 MAX_COLUMNS = 50_000
@@ -235,9 +235,8 @@ def _width(
 
 def _names(header: Sequence[str], fields: int, source: str) -> list[str]:
     if not header:
-        return [str(at + 1) for at in range(fields)]
+        return numbered_names(fields)
     padded = [*header, *[""] * fields][:fields]
     names = [name or f"unnamed {at + 1}" for at, name in enumerate(padded)]
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(f"{source} has more than one column named {repeated[0]!r}; rename one")
+    refuse_repeated(names, source)
     return names

@@ -16,7 +16,7 @@ from jaxnn.tables.columns import Column
 from jaxnn.tables.labels import UNSEEN, places_among
 from jaxnn.tables.layout import Dialect, Expected
 from jaxnn.tables.reading import read_table
-from jaxnn.tables.table import Table, gaps
+from jaxnn.tables.table import Table, gaps, numbered_names
 from jaxnn.tables.text_table import TextTable
 from jaxnn.wording import counted
 
@@ -67,7 +67,7 @@ class Schema:
 
     def read(self, path: Path, dialect: Dialect) -> Table:
         """Another table, whose columns have the model's names if it has no header."""
-        numbered = list(self.all_names) == [str(at + 1) for at in range(len(self.all_names))]
+        numbered = list(self.all_names) == numbered_names(len(self.all_names))
         if numbered and not self.has_header and dialect.header is None:
             dialect = replace(dialect, header=False)
         table = read_table(path, dialect, Expected(self.needed))

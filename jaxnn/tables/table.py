@@ -1,6 +1,7 @@
 """A table's cells, from a file or a DataFrame, as columns of numbers or text."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
@@ -80,6 +81,16 @@ class Table(ABC):
             cells = cells.mask(cells.str.contains(".", regex=False)).str.replace(",", ".")
         numbers = pd.to_numeric(cells, errors="coerce").to_numpy(np.float64)[places]
         return pd.Series(np.where(np.isfinite(numbers), numbers, np.nan), column.index)
+
+
+def numbered_names(count: int) -> list[str]:
+    """For the columns of a table without a header."""
+    return [str(at + 1) for at in range(count)]
+
+
+def refuse_repeated(names: Sequence[str], source: str) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"{source} has more than one column named {repeated[0]!r}; rename one")
 
 
 def gaps(column: pd.Series) -> pd.Series:
