@@ -80,8 +80,7 @@ class _TableEstimator(BaseEstimator):
         self.table_model_.save(path, settings=settings, fitted=fitted)
 
     def _with(self, model: TableModel, **fitted: Any) -> Self:
-        schema = model.schema
-        names = [name for name in schema.all_names if name != schema.target]
+        schema, names = model.schema, model.schema.without_target
         self.table_model_, self.n_features_in_ = model, len(names)
         self.__dict__.pop("feature_names_in_", None)
         if schema.has_header:
@@ -105,7 +104,7 @@ class _TableEstimator(BaseEstimator):
         """Columns are matched by name, and others are ignored. Without names, they go by place."""
         check_is_fitted(self)
         frame, schema = _as_frame(X), self.table_model_.schema
-        table, names = FrameTable.of(frame), [n for n in schema.all_names if n != schema.target]
+        table, names = FrameTable.of(frame), schema.without_target
         labels = [str(label).strip() for label in frame.columns]
         known = names if schema.has_header else list(map(str, range(len(names))))
         if isinstance(X, pd.DataFrame) and sorted(labels) == sorted(known):

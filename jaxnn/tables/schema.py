@@ -35,6 +35,11 @@ class Schema:
         return [name for column in self.columns for name in column.inputs]
 
     @property
+    def without_target(self) -> list[str]:
+        """The table's other columns, even those that the model does not read."""
+        return [name for name in self.all_names if name != self.target]
+
+    @property
     def references(self) -> list[str]:
         return [column.reference for column in self.columns if column.categories]
 
@@ -121,10 +126,9 @@ class Schema:
         return found
 
     def _name_by_position(self, table: TextTable) -> None:
-        without_target = [name for name in self.all_names if name != self.target]
         fitting = [
             list(names)
-            for names in (self.all_names, without_target)
+            for names in (self.all_names, self.without_target)
             if table.width <= len(names) <= len(table.names)
         ]
         if not all(name.isdigit() for name in self.all_names):
