@@ -153,7 +153,7 @@ def dataset_of(
     training = split[0] if split else np.arange(len(frame))
     inputs, notes = [], list(table.notes)
     for name, kind in kinds.items():
-        if kind in (Kind.number, Kind.category) or (kind is Kind.date and for_auto):
+        if _is_usable(kind, for_auto):
             inputs.append(columns.learn(table, frame[name], training, kind))
         else:
             notes.append(_left_out(table, frame[name], kind))
@@ -189,10 +189,13 @@ def _kinds(table: Table, frame: pd.DataFrame, roles: Roles, for_auto: bool) -> d
         name: roles.kinds.get(name) or classify(table, frame[name], for_auto) for name in frame
     }
     counters = [name for name, kind in kinds.items() if kind is Kind.counter]
-    usable = {Kind.number, Kind.category, Kind.date} if for_auto else {Kind.number, Kind.category}
-    if counters and not usable & set(kinds.values()):
+    if counters and not any(_is_usable(kind, for_auto) for kind in kinds.values()):
         kinds[counters[-1]] = Kind.number  # The only input. An index would come before it.
     return kinds
+
+
+def _is_usable(kind: Kind, for_auto: bool) -> bool:
+    return kind in (Kind.number, Kind.category) or (kind is Kind.date and for_auto)
 
 
 def _with_text(table: Table, frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
