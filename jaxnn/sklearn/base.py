@@ -1,6 +1,7 @@
 """What the estimators share: checking rows, encoding labels, predicting and saving."""
 
 import functools
+import numbers
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar, TypeAlias, TypeVar, cast
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags, check_consistent_length, column_or_1d
+from sklearn.utils import Tags, check_consistent_length, check_random_state, column_or_1d
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
@@ -168,11 +169,7 @@ class Classifier(ClassifierMixin, Estimator):
         return self.classes_.take(picks)
 
     def _encoded(self, rows: Data, reset: bool, classes: Any) -> Data:
-        y, weight = rows.y, rows.weight
-        if isinstance(y, np.ndarray) and y.dtype.kind == "T":  # scikit-learn cannot read these.
-            y = y.astype(object)
-        y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
-        check_classification_targets(y)
+        y, weight = checked_labels(rows.y), rows.weight
         multilabel = y.ndim == 2 and y.shape[1] > 1
         if not multilabel:
             y = column_or_1d(y, warn=True)
@@ -207,6 +204,22 @@ class Classifier(ClassifierMixin, Estimator):
             by_class = np.array([self.class_weight.get(label, 1.0) for label in labels])
             return by_class[np.searchsorted(self.classes_, y)]
         return compute_sample_weight(self.class_weight, y)
+
+
+def checked_labels(y: Any) -> np.ndarray:
+    """`y` as an array, if scikit-learn would take it for classes."""
+    if isinstance(y, np.ndarray) and y.dtype.kind == "T":  # scikit-learn cannot read these.
+        y = y.astype(object)
+    y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
+    check_classification_targets(y)
+    return y
+
+
+def seed_of(random_state: Any) -> Any:
+    """A whole number as it is; else a draw from the generator that scikit-learn would use."""
+    if isinstance(random_state, numbers.Integral):
+        return random_state
+    return check_random_state(random_state).randint(2**31)
 
 
 def read_only(weights: np.ndarray) -> np.ndarray:

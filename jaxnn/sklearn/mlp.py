@@ -1,6 +1,5 @@
 """Multilayer perceptrons as estimators."""
 
-import numbers
 import warnings
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
@@ -8,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_random_state, column_or_1d
+from sklearn.utils import Tags, column_or_1d
 
 from jaxnn import require
 from jaxnn.costs import CostLike, Gamma, Poisson
@@ -18,7 +17,15 @@ from jaxnn.models.layers import output_for
 from jaxnn.population.fitting import fit_many
 from jaxnn.population.resuming import resume
 from jaxnn.shapes import Matrix, PerColumn, PerRow
-from jaxnn.sklearn.base import Classifier, Estimator, Regressor, Values, all_or_nothing, read_only
+from jaxnn.sklearn.base import (
+    Classifier,
+    Estimator,
+    Regressor,
+    Values,
+    all_or_nothing,
+    read_only,
+    seed_of,
+)
 from jaxnn.sklearn.mlp_recipe import continued, cost_and_recipe
 from jaxnn.training.fit import announce, solve
 from jaxnn.training.networks.defaults import ONE_BATCH
@@ -140,10 +147,7 @@ class _Network(Estimator):
         raise NotImplementedError
 
     def _seeds(self) -> list[int]:
-        first = self.random_state
-        if not isinstance(first, numbers.Integral):
-            first = check_random_state(first).randint(2**31)
-        first = require.seed("random_state", first)
+        first = require.seed("random_state", seed_of(self.random_state))
         # Far apart, so that the ensembles of two random states share no network.
         count = require.count("n_networks", self.n_networks, most=10_000)
         return [(first + member * 0x9E3779B9) % 2**32 for member in range(count)]

@@ -9,14 +9,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags, check_consistent_length, check_random_state, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils import Tags, check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from jaxnn.data import Data
 from jaxnn.runtime.atomic import PathLike
 from jaxnn.shapes import Matrix, PerRow
-from jaxnn.sklearn.base import refuse_masked
+from jaxnn.sklearn.base import checked_labels, refuse_masked, seed_of
 from jaxnn.tables.dataset import Roles, Target, dataset_of
 from jaxnn.tables.frame_table import FrameTable, as_pandas_reads
 from jaxnn.tables.kinds import MAX_CATEGORIES, Kind
@@ -89,12 +88,9 @@ class _TableEstimator(BaseEstimator):
         return self
 
     def _settings(self) -> Settings:
-        seed = self.random_state
-        if not isinstance(seed, int | np.integer):
-            seed = check_random_state(seed).randint(2**31)
         shared = {own.name for own in fields(Settings)} & {own.name for own in fields(self)}
         given = {name: getattr(self, name) for name in shared}
-        return Settings(**given, seed=int(seed), progress=self.verbose)
+        return Settings(**given, seed=int(seed_of(self.random_state)), progress=self.verbose)
 
     def _target(self, name: str, y: np.ndarray) -> tuple[Target, dict[str, Any]]:
         """And any attributes that it settles."""
@@ -198,9 +194,7 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
     def _target(self, name: str, y: np.ndarray) -> tuple[Target, dict[str, Any]]:
         if (missing := pd.isna(y)).any():
             raise ValueError(f"y contains NaN, at row {missing.argmax()}; drop such rows")
-        y = y.astype(object) if y.dtype.kind == "T" else y  # scikit-learn cannot read these.
-        check_classification_targets(check_array(y, ensure_2d=False, dtype=None, input_name="y"))
-        classes, codes = np.unique(y, return_inverse=True)
+        classes, codes = np.unique(checked_labels(y), return_inverse=True)
         if not 1 < len(classes) <= MAX_CATEGORIES:
             found = "only one class" if len(classes) == 1 else f"{len(classes):,}"
             raise ValueError(f"y must have 2 to {MAX_CATEGORIES:,} classes, but has {found}")
