@@ -194,6 +194,11 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
     def _target(self, name: str, y: np.ndarray) -> tuple[Target, dict[str, Any]]:
         if (missing := pd.isna(y)).any():
             raise ValueError(f"y contains NaN, at row {missing.argmax()}; drop such rows")
+        if len(y) and isinstance(y[0], pd.Interval):
+            raise ValueError(
+                f"y holds intervals, such as {y[0]}. Make them text with y.astype(str), or pass "
+                "labels= to pd.cut"
+            )
         classes, codes = np.unique(checked_labels(y), return_inverse=True)
         if not 1 < len(classes) <= MAX_CATEGORIES:
             found = "only one class" if len(classes) == 1 else f"{len(classes):,}"

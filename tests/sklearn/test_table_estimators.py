@@ -107,6 +107,20 @@ def test_rows_that_cannot_be_read_are_refused(auto, change, message):
         auto.predict(change(RAW))
 
 
+@pytest.mark.parametrize(
+    ("kind", "y", "message"),
+    [
+        (TableRegressor, RAW.sold, "a date or a duration in a unit"),
+        (TableRegressor, RAW.sold - RAW.sold.min(), "a date or a duration in a unit"),
+        (TableClassifier, pd.cut(PRICE, 3), r"y holds intervals, such as \(.*astype\(str\)"),
+    ],
+    ids=["dates", "durations", "intervals"],
+)
+def test_targets_that_need_converting_are_refused_with_advice(kind, y, message):
+    with pytest.raises(ValueError, match=message):
+        kind().fit(RAW, y)
+
+
 def test_a_lone_date_is_read_as_the_training_dates_were():
     model = TableRegressor().fit(RAW.assign(sold=RAW.sold.dt.strftime("%d/%m/%Y")), PRICE)
     april, march, either = (
