@@ -137,3 +137,10 @@ def test_metrics():
     assert metrics.confusion([0, 0, 1], [0, 1, 1]).tolist() == [[1, 1], [0, 1]]
     with pytest.raises(ValueError, match=r"\(2, 1\) but predicted has \(3, 1\)"):
         metrics.mse([1, 2], [1, 2, 3])
+
+
+@pytest.mark.parametrize("cost", [jn.Poisson(), jn.Gamma()], ids=["Poisson", "Gamma"])
+def test_a_loss_takes_numpy_float64_targets_without_a_warning(cost):
+    outputs, targets = np.array([1.0, 3.0]), np.array([1.0, 4.0])
+    narrow = cost.loss(outputs.astype(np.float32), targets.astype(np.float32))
+    np.testing.assert_allclose(cost.loss(outputs, targets), narrow, rtol=1e-5)
