@@ -1,4 +1,4 @@
-"""Numbers as people write them."""
+"""Numbers and names as people read them."""
 
 
 def plain_number(value: float, digits: int = 4) -> str:
@@ -8,3 +8,8 @@ def plain_number(value: float, digits: int = 4) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def printable(text: str) -> str:
+    """With a space for each character that cannot be shown, such as a line break."""
+    return "".join(c if c.isprintable() else " " for c in text)

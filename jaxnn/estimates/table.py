@@ -14,7 +14,7 @@ from jaxnn.shapes import Matrix
 from jaxnn.sparse import dense
 from jaxnn.training.results import prediction
 from jaxnn.training.results.fit import Fit
-from jaxnn.wording import plain_number
+from jaxnn.wording import plain_number, printable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -196,9 +196,7 @@ class Inference:
             ).rstrip()
             for row in (header, *rows)
         ]
-        return "\n".join(
-            "".join(c if c.isprintable() else " " for c in line) for line in lines + self.footer()
-        )
+        return "\n".join(map(printable, lines + self.footer()))
 
     @cached_property
     def _reach(self) -> float:

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from jaxnn.shapes import Matrix, PerRow
-from jaxnn.wording import plain_number
+from jaxnn.wording import plain_number, printable
 
 Predictor = Callable[..., Matrix | PerRow]  # Of `x`, and of `h` if there is one.
 
@@ -37,7 +37,7 @@ def panels(
 
 def text(label: object) -> str:
     """A user's label as literal text: Matplotlib would read `$a$` as mathematics."""
-    label = "".join(c if c.isprintable() else " " for c in str(label))
+    label = printable(str(label))
     return (label if len(label) <= 60 else label[:59] + "…").replace("$", r"\$")
 
 
