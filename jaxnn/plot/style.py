@@ -74,9 +74,10 @@ def plain_ticks(*axes: Axis) -> None:
         axis.set_major_formatter(lambda at, _: plain_number(at, 10).replace("-", "−"))
 
 
-def span(values: Matrix | PerRow, points: int) -> PerRow:
+def span(values: Matrix | PerRow, points: int, margin: float = 0.05) -> PerRow:
+    """Evenly spaced over the range of `values`, and the share `margin` of it beyond each end."""
     low, high = values.min(), values.max()
-    pad = 0.05 * ((high - low) or 1.0)
+    pad = margin * ((high - low) or 1.0)
     return np.linspace(low - pad, high + pad, points)
 
 

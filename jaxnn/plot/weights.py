@@ -126,9 +126,8 @@ def weight_images(
     figure, grid = style.panels(
         columns, -(-len(shown) // columns), (1.25 * aspect + 1 / columns, 1.3)
     )
-    limit = (
-        np.percentile(np.abs(shown), 99) or 1.0
-    )  # A few huge weights must not wash out the rest.
+    # A few huge weights must not wash out the rest.
+    limit = np.percentile(np.abs(shown), 99) or 1.0
     for axes in grid.flat:
         axes.set_axis_off()
     for number, (axes, image) in enumerate(zip(grid.flat, shown, strict=False)):
@@ -191,7 +190,7 @@ def cost_contours(fits: object, data: Data, labels: Sequence[str] | None = None)
     if reach.shape[1] > 2:
         origin, names = paths[0][-1], ["main direction of the path", "second direction"]
         basis = np.linalg.svd(np.vstack([reach - origin, 0 * origin]), full_matrices=False)[2][:2]
-    across, up = (_around(own) for own in ((reach - origin) @ basis.T).T)
+    across, up = (style.span(own, _GRID, 0.25) for own in ((reach - origin) @ basis.T).T)
     plane = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
     # A scaled network's penalty is on other weights than the user's.
     is_bare = first.scaling is not None and not first.problem.is_regression
@@ -230,11 +229,6 @@ def _path(fit: Fit) -> Matrix:
             path = np.hstack([leaf.reshape(len(leaf), -1) for leaf in leaves], dtype=float)
             return path[np.isfinite(path).all(axis=1)]
     raise ValueError('each fit needs snapshots: fit it with watch={"path": jaxnn.Watch("params")}')
-
-
-def _around(values: np.ndarray) -> np.ndarray:
-    pad = 0.25 * (np.ptp(values) or 1.0)
-    return np.linspace(values.min() - pad, values.max() + pad, _GRID)
 
 
 def _costs_at(
