@@ -11,8 +11,7 @@ INT32_MAX = 2**31 - 1
 
 def number(name: str, value: Any, *, positive: bool = False) -> float:
     """A finite float that is at least zero, or above zero if `positive`."""
-    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if not real or not math.isfinite(value) or value < 0 or (positive and value == 0):
+    if not _is_real(value) or not math.isfinite(value) or value < 0 or (positive and value == 0):
         bound = "above 0" if positive else "of at least 0"
         raise ValueError(f"{name} must be a finite number {bound}, got {value!r}")
     return float(value)
@@ -20,8 +19,7 @@ def number(name: str, value: Any, *, positive: bool = False) -> float:
 
 def count(name: str, value: Any, *, least: int = 1, most: int = INT32_MAX) -> int:
     """A whole number from `least` to `most`. Whole floats such as 1e6 pass."""
-    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if not real or not least <= value <= most or value != int(value):
+    if not _is_real(value) or not least <= value <= most or value != int(value):
         raise ValueError(f"{name} must be a whole number from {least} to {most:,}, got {value!r}")
     return int(value)
 
@@ -58,3 +56,7 @@ def with_fields(frozen: Any, **fields: Any) -> Any:
     changed = copy.copy(frozen)
     settle(changed, **fields)
     return changed
+
+
+def _is_real(value: Any) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool)
