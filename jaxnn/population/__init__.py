@@ -1,1 +1,1 @@
-"""Many fits in one call: planning blocks, running them, and the statistics of the result."""
+"""Many fits in one call: planning blocks, running and gathering them, and checkpoints."""
