@@ -234,7 +234,7 @@ def test_splitting_a_step_into_scalars_changes_nothing(kind, monkeypatch):
     monkeypatch.setenv("JAXNN_CACHE", "off")
     split = params(kind)
     assert calls
-    monkeypatch.setattr(descent, "_MOST_SCALAR_OPERATIONS", 0)
+    monkeypatch.setattr(descent, "MOST_SCALAR_OPERATIONS", 0)
     calls.clear()
     assert_close(
         params(type("Again", (kind,), {})), split, rtol=1e-12
@@ -306,3 +306,13 @@ def test_few_rows_need_no_program_and_predict_as_many_do(activation, dtype, comp
     assert not is_light(fit.problem, len(many))
     assert few.dtype == many.dtype == (dtype or "float32") and np.ptp(few) > 0.2
     np.testing.assert_allclose(few, many[-40:], atol=1e-12 if dtype else 1e-6)
+
+
+@pytest.mark.parametrize(("unit", "dtype"), [(1e-39, np.float32), (1e-307, np.float64)])
+def test_compiled_predictions_read_subnormal_inputs(unit, dtype):
+    y = np.linspace(-2, 2, 40)
+    data = jn.Data((unit * y).astype(dtype), y)
+    recipe = jn.Recipe(jn.Optimizer(optax.adam, learning_rate=0.1), steps=50, scale=True)
+    runs = jn.fit_many(jn.MLP((5,)), data, recipe=recipe)
+    np.testing.assert_allclose(runs.predict(data.x)[0], runs[0].predict(data.x), atol=1e-5)
+    assert np.ptp(runs[0].predict(data.x)) > 2

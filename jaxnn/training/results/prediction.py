@@ -93,7 +93,7 @@ def predict(
     x_type = problem.integers if problem.integers and holds_exactly(problem.integers, x) else dtype
     # XLA scales rows ten times as fast as NumPy. It takes float64, which a user's code would see.
     factors = None
-    if scaling and scaling.x_map.ndim == 1 and is_built_in(problem.model):
+    if scaling and _suits_xla(scaling) and is_built_in(problem.model):
         factors = Scaling(scaling.x_shift, scaling.x_map, np.empty(0), np.empty(0))
         x_type = "float32" if x.dtype == np.float32 else "float64"
     shape = (members, len(x), problem.n_outputs) if members else (len(x), problem.n_outputs)
@@ -112,6 +112,12 @@ def predict(
 
     for_each_chunk(fill, x, size)
     return _in_user_units(scaling, result, method)
+
+
+def _suits_xla(scaling: Scaling) -> bool:
+    """It reads subnormal numbers as zero, which would show in columns of extreme units."""
+    factors = scaling.x_map[scaling.x_map != 0]
+    return scaling.x_map.ndim == 1 and bool(((factors > 1e-300) & (factors < 1e25)).all())
 
 
 def _in_user_units(scaling: Scaling | None, outputs: np.ndarray, method: str) -> np.ndarray:
@@ -152,9 +158,8 @@ def _applying(
     def apply(leaves: list[Array], factors: Scaling | None, x: Batch, h: Array | None) -> Batch:
         x = x if factors is None else scaled(factors, x.astype(widest)).astype(dtype)
         one = partial(outputs_of, model, x=x, h=h, method=method)
-        return (jax.vmap(one) if members else one)(
-            structure.unflatten(leaf.astype(type_in(dtype, leaf)) for leaf in leaves)
-        )
+        typed = [leaf.astype(type_in(dtype, leaf)) for leaf in leaves]
+        return (jax.vmap(one) if members else one)(jax.tree.unflatten(structure, typed))
 
     def run(x: np.ndarray, h: np.ndarray | None) -> np.ndarray:
         with jax.enable_x64(widest == "float64"):  # A compiled program heeds no other setting.
