@@ -85,7 +85,7 @@ class Poisson(_OfLogMean):
     def least(self, targets: jax.Array) -> jax.Array:
         # log y! - y log y + y, by Stirling's series at y + 9. From `gammaln` it would take a third
         # of a descent's time, and large counts would cancel its digits.
-        z = targets + 9
+        z = targets + 9.0
         series = jnp.polyval(jnp.array(_STIRLING, jnp.result_type(z)), z**-2) / z
         skipped = math.prod((targets + k) / z for k in range(1, 9))
         rise = targets * jnp.log1p(9 / jnp.maximum(targets, 1e-30)) - 9
