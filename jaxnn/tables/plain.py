@@ -59,7 +59,7 @@ def fit_plain(dataset: Dataset, settings: Settings) -> tuple[Fit, list[str]]:
         cost = replace(cost, l2=settings.l2)
     result = solve(problem := prepare(model, train, cost, recipe), settings.seed, settings.progress)
     if result.status == Status.separable and settings.l2 is None:
-        result, notes = _bounded(problem, result, train, recipe, dataset)
+        result, notes = _bounded(problem, result, train, recipe, dataset, settings.progress)
     return announce(result), notes
 
 
@@ -79,7 +79,12 @@ def _weighted(rows: Data, settings: Settings) -> Data:
 
 
 def _bounded(
-    problem: Problem, result: Fit, train: Data, recipe: Recipe, dataset: Dataset
+    problem: Problem,
+    result: Fit,
+    train: Data,
+    recipe: Recipe,
+    dataset: Dataset,
+    progress: bool | None,
 ) -> tuple[Fit, list[str]]:
     """A separable fit again, with an l2 of 1 on just the inputs whose coefficients ran away."""
     units, at_fault = units_of(train.x), np.zeros(train.x.shape[1], bool)
@@ -89,7 +94,7 @@ def _bounded(
             break
         at_fault |= found
         cost = CrossEntropy(np.where(at_fault, units**2, 0))
-        result = solve(problem := prepare(result.model, train, cost, recipe))
+        result = solve(problem := prepare(result.model, train, cost, recipe), progress=progress)
     names = [repr(name) for name in itertools.compress(dataset.schema.inputs, at_fault)]
     if len(names) > _MOST_NAMED:
         names[_MOST_NAMED:] = [f"{len(names) - _MOST_NAMED} more"]
