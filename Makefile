@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist worksteal
 
-.PHONY: demo test lint pytest plots bench wheel-check
+.PHONY: demo test test-long lint pytest plots bench wheel-check
 
 demo: $(VENV)/installed
 	$(BIN)/jaxnn compare
@@ -16,7 +17,10 @@ lint: $(VENV)/installed
 	$(BIN)/lint-imports
 
 pytest: $(VENV)/installed
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist worksteal
+	$(PYTEST) --quick
+
+test-long: $(VENV)/installed
+	$(PYTEST) -m long
 
 plots: $(VENV)/installed
 	$(BIN)/python -m plots.draw

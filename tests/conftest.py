@@ -20,6 +20,16 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="leave out the tests marked long")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Unlike `-m "not long"`, this keeps the gate on, so the quick tests must satisfy it."""
+    if config.getoption("quick"):
+        items[:] = [item for item in items if not item.get_closest_marker("long")]
+
+
 def missing(reason):
     """In CI nothing may be left out. Elsewhere, say why a test did not run."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)

@@ -35,6 +35,7 @@ def test_no_two_links_in_the_contents_lead_to_one_heading():
     assert len(set(targets)) == len(targets) > len(PUBLIC)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", PUBLIC)
 def test_a_public_name_has_an_example_that_runs(name, tmp_path, monkeypatch, request):
     """Figures need no closing, as `jaxnn.plot` makes them without pyplot."""

@@ -30,6 +30,7 @@ def test_the_output_format_with_predicted_classes_down_the_side(solve):
     )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("command", "name", "least"),
     [

@@ -15,6 +15,7 @@ def examples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if examples(page)], ids=lambda page: page.stem
 )
@@ -49,6 +50,7 @@ def test_every_public_name_is_in_the_manual_and_has_a_docstring():
     assert [name for name in jn.__all__ if name not in words or not getattr(jn, name).__doc__] == []
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["grokking", "modulated_sweep"])
 def test_a_study_is_short_and_draws_its_figure(name, tmp_path):
     code = (ROOT / "examples" / f"{name}.py").read_text()

@@ -76,6 +76,7 @@ def test_least_squares(robust):
         np.testing.assert_allclose(ends, predicted.conf_int(observation, 0.1), rtol=1e-6)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("robust", [False, True])
 @pytest.mark.parametrize("name", FAMILIES)
 def test_generalised_linear_models(name, robust):
@@ -107,6 +108,7 @@ def test_classes_are_relative_to_the_first(robust):
     np.testing.assert_allclose(special.logit(high) - special.logit(estimate), reach, rtol=1e-6)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("robust", [False, True])
 @pytest.mark.parametrize(
     ("model", "cost", "y"),
@@ -138,6 +140,7 @@ def probit(params, model, data):
     return Probit().loss(model.apply(params, data.x), data.y).mean()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("robust", [False, True])
 @pytest.mark.parametrize("cost", [Probit(), probit], ids=["class", "function"])
 def test_a_likelihood_of_the_users_own(cost, robust):
@@ -148,6 +151,7 @@ def test_a_likelihood_of_the_users_own(cost, robust):
     assert "only robust=True holds" not in str(table)
 
 
+@pytest.mark.long
 def test_a_cost_that_is_no_likelihood_is_pointed_out():
     def mean_square(params, model, data):
         return ((model.apply(params, data.x) - data.y) ** 2).mean()
@@ -193,6 +197,7 @@ def test_a_far_value_on_a_settled_row_changes_nothing():
     )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("reason", "cost", "recipe"),
     [
@@ -254,6 +259,7 @@ def test_weights_as_precisions_are_weighted_least_squares(robust):
     assert_close((table.low, table.aic), (theirs.conf_int()[:, 0], theirs.aic), rtol=1e-6, atol=0)
 
 
+@pytest.mark.long
 def test_huber_gives_no_errors_from_a_handful_of_rows():
     x, noise = np.random.default_rng(0).normal(size=(2, 300))
     data = jn.Data(x, 1e4 * (x + noise))

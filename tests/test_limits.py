@@ -53,6 +53,7 @@ print(len(cases))
 """
 
 
+@pytest.mark.long
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_under_a_memory_cap(tmp_path):
     assert python(PAST_THE_LIMITS, cwd=tmp_path) == "14\n"

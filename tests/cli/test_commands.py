@@ -30,6 +30,7 @@ def read_csv(text):
     return list(csv.DictReader(io.StringIO(text)))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("name", "target", "task", "rows"),
     [
@@ -65,6 +66,7 @@ def test_published_coefficients_come_out_by_name(jaxnn, data_folder):
     assert re.search(r"rank = 4 +-1\.55146", out)
 
 
+@pytest.mark.long
 def test_labels_stay_text_and_columns_are_matched_by_name(jaxnn, iris):
     status, out, _ = jaxnn("fit", "iris.csv", "--target", "kind")
     assert status == 0
@@ -145,12 +147,14 @@ def test_trials_and_showing_them_again(jaxnn):
     assert jn.load("jaxnn-out/network-1.safetensors").seed == 0
 
 
+@pytest.mark.long
 def test_trials_on_a_table_save_networks_that_predict_reads(jaxnn, iris):
     options = ("--seeds", "4,2", "--validation", 0.2, "--save", "best", "--mean-tolerance", 0.05)
     assert "successes: 2" in jaxnn("trials", "iris.csv", "--target", "kind", *options)[1]
     assert len(read_csv(jaxnn("predict", "jaxnn-out/network-2.safetensors", "iris.csv")[1])) == 150
 
 
+@pytest.mark.long
 def test_boolmap(jaxnn):
     assert (
         jaxnn("boolmap", "--kind", "hinput", "--networks", 2, "--epochs", 300, "--hidden", 3)[0]
@@ -171,6 +175,7 @@ def test_compare_on_a_table(jaxnn, keras, iris):
     assert (status, out.count(" agrees ")) == (0, 4)
 
 
+@pytest.mark.long
 def test_compare_without_tensorflow_says_so_and_fails_on_disagreement(jaxnn, iris, monkeypatch):
     monkeypatch.setitem(sys.modules, "keras", None)
     status, out, _ = jaxnn("compare", "iris.csv", "--target", "kind")
@@ -182,6 +187,7 @@ def test_compare_without_tensorflow_says_so_and_fails_on_disagreement(jaxnn, iri
     assert "scikit-learn on 'Logistic" in err
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("unit", [1e-3, 1e6])
 def test_a_rare_category_is_named_and_bounded_without_moving_the_rest(jaxnn, unit):
     rng = np.random.default_rng(1)

@@ -65,6 +65,7 @@ def test_ties_are_scored_as_in_scikit_learn():
     assert jn.metrics.average_precision(y, scores) == pytest.approx(theirs)
 
 
+@pytest.mark.long
 def test_auto_reports_its_regression_intervals_and_columns_in_plain_numbers(jaxnn, fit):
     y = 5e4 * (SIGNAL + 3 * TABLE.age**2)
     out, report = fit(y, "--model", "auto")
@@ -89,6 +90,7 @@ def test_the_held_out_curve_is_drawn_but_the_file_keeps_no_rows(fit):
     assert last == pytest.approx(report["scores"]["model"]["RMSE"])
 
 
+@pytest.mark.long
 def test_a_cross_validated_penalty_tames_a_wide_table_in_any_units(fit):
     wide = pd.DataFrame(RNG.normal(size=(1400, 60))).add_prefix("c")
     y = wide.sum(axis=1) / 30 + RNG.normal(size=1400)

@@ -38,6 +38,7 @@ def test_a_pipe_gives_every_row(jaxnn):
     assert "2,000 for training" in jaxnn("fit", "pipe", "--target", "y", "--holdout", 0)[1]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("command", "file"),
     [
@@ -52,6 +53,7 @@ def test_a_saved_fit_matches_a_frame_by_name(jaxnn, command, file):
     assert jn.load(file).predict(INPUTS[["b", "a"]]) == pytest.approx(expected, abs=1e-5)
 
 
+@pytest.mark.long
 def test_a_second_fit_leaves_no_stale_figure(jaxnn):
     INPUTS.assign(up=INPUTS.index % 2).to_csv("t.csv", index=False)
     jaxnn("fit", "t.csv", "--target", "up")
@@ -78,6 +80,7 @@ def test_the_coefficients_are_statsmodels_with_references_and_aliases_named(jaxn
         assert tuple(found) == pytest.approx(expected, rel=1e-6)
 
 
+@pytest.mark.long
 def test_a_wide_tables_coefficients_are_all_written_as_text(jaxnn):
     wide = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 251))).add_prefix("=c")
     wide.to_csv("t.csv", index=False)

@@ -51,6 +51,7 @@ def test_a_bad_file_gets_a_clear_error(file, read, content, message):
         read(file(content))
 
 
+@pytest.mark.long
 @settings(max_examples=300)
 @given(
     st.sampled_from(
@@ -69,6 +70,7 @@ def test_fuzzed_files_give_a_result_or_an_error_that_names_them(file, case, at, 
         assert str(path) in str(error)
 
 
+@pytest.mark.long
 def test_a_gain_is_written_into_the_weights_and_other_units_are_refused(tmp_path):
     model, x = jn.UESMANN((3, 2), gain=4), np.eye(2)
     params = model.init(jax.random.key(0), 2, 1)

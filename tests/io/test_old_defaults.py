@@ -23,6 +23,7 @@ def expected():
     return json.loads((FOLDER / "expected.json").read_text())
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["network", "validated", "regression"])
 def test_a_fit(name, expected, tmp_path):
     fit = jn.load(FOLDER / f"{name}.safetensors")
@@ -32,6 +33,7 @@ def test_a_fit(name, expected, tmp_path):
     np.testing.assert_allclose(got, expected[name], rtol=1e-4)
 
 
+@pytest.mark.long
 def test_an_estimator_warm_starts(expected):
     fitted = jaxnn.sklearn.load(FOLDER / "estimator.safetensors")
     assert fitted.n_iter_ == 5
@@ -39,6 +41,7 @@ def test_an_estimator_warm_starts(expected):
     np.testing.assert_allclose(fitted.predict(X[:3]), expected["estimator"], rtol=1e-4)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("model", [jn.MLP((2,)), jn.LinearRegression()], ids=["mlp", "linear"])
 def test_a_checkpoint(model, expected, tmp_path):
     name = type(model).__name__
@@ -47,6 +50,7 @@ def test_a_checkpoint(model, expected, tmp_path):
     np.testing.assert_allclose(runs.predict(X[:3])[0], expected[name], rtol=1e-5)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["patience", "lbfgs", "muon"])
 def test_each_part_of_a_numbered_state_finds_its_name(name):
     folder = FOLDER.with_name("states")

@@ -19,6 +19,7 @@ def expected():
     return json.loads((FOLDER / "expected.json").read_text())
 
 
+@pytest.mark.long
 def test_a_fit_predicts_and_resumes(expected):
     fit = jn.load(FOLDER / "fit.safetensors")
     np.testing.assert_allclose(fit.predict(XOR_AND.x, XOR_AND.h), expected["fit"], rtol=1e-9)

@@ -34,6 +34,7 @@ def rewritten(source, target, change):
     return target
 
 
+@pytest.mark.long
 def test_a_scaled_gain_4_network_predicts_the_same_in_a_new_process(path):
     fit = jn.fit(jn.MLP((3,), "sigmoid", "softmax", gain=4), IRIS)
     jn.save(fit, path)
@@ -57,6 +58,7 @@ class Absolute(jn.Cost):
         return jnp.abs(outputs - targets)
 
 
+@pytest.mark.long
 def test_custom_functions_are_named_and_can_be_passed_to_load(path):
     custom = {"activation": squash, "cost": Absolute(), "optimizer": optax.adam(0.1)}
     fit = jn.fit(
@@ -107,6 +109,7 @@ def places(node, trail=()):
         yield from places(child, (*trail, key))
 
 
+@pytest.mark.long
 @settings(max_examples=300)
 @given(
     st.sampled_from(["fit", "population"]),
@@ -150,6 +153,7 @@ def test_fuzzed_metadata_gives_a_usable_result_or_a_clear_error(path, kind, pick
         assert repr(loaded) and loaded.params and outputs.size
 
 
+@pytest.mark.long
 @posix
 def test_the_old_file_survives_a_full_disk(path):
     code = """

@@ -52,6 +52,7 @@ def start_and_end(model, data, recipe=IN_ORDER):
     return runs[0, 1].params, runs[1, 1]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("model", "data"), [(FLAX_CONVOLUTION, IMAGES), (FLAX_EMBEDDING, TOKENS)])
 def test_flax_steps_are_those_of_a_plain_loop(model, data):
     start, fit = start_and_end(model, data)
@@ -68,6 +69,7 @@ def test_flax_steps_are_those_of_a_plain_loop(model, data):
     testing.assert_close(fit.logits(data.x), logits, rtol=1e-9)
 
 
+@pytest.mark.long
 def test_equinox_steps_are_those_of_a_plain_loop():
     start, fit = start_and_end(EQUINOX_CONVOLUTION, IMAGES)
     with jax.enable_x64():
@@ -99,6 +101,7 @@ WITH_DROPOUT = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", WITH_DROPOUT)
 def test_dropout_acts_in_steps_alone_and_a_saved_fit_resumes_exactly(name, tmp_path):
     model, recipe = (
@@ -117,6 +120,7 @@ def test_dropout_acts_in_steps_alone_and_a_saved_fit_resumes_exactly(name, tmp_p
         jn.load(path, model=other)
 
 
+@pytest.mark.long
 def test_a_module_means_the_same_in_another_process():
     code = """
 import optax, jaxnn as jn
@@ -131,6 +135,7 @@ for model in FLAX_CONVOLUTION, EQUINOX_CONVOLUTION:
 TABLE_NETWORK = jn.from_equinox(lambda key: eqx.nn.MLP(4, 3, 8, 1, jnp.tanh, key=key), "softmax")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "recipe",
     [
@@ -147,6 +152,7 @@ def test_any_recipe_trains_a_module(recipe):
     assert fit.cost == pytest.approx(-np.log(chances).mean(), rel=1e-4)
 
 
+@pytest.mark.long
 def test_a_module_can_be_the_start():
     module = eqx.nn.MLP(4, 3, 8, 1, jnp.tanh, key=jax.random.key(9))
     fit = jn.fit(TABLE_NETWORK, IRIS, recipe=jn.Recipe(adam(), steps=0), init=module)
@@ -244,6 +250,7 @@ class Scanned(nn.Module):
         return nn.scan(layer, split_rngs=streams, length=2)(self, x, None)[1].sum(axis=0)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("module", "seen"),
     [
@@ -290,6 +297,7 @@ def test_half_precision_rounds_no_target():
     assert jn.fit(model, jn.Data([1.0], [257.0]), None, jn.Recipe(sgd(0.0), 0)).cost == 257**2 / 2
 
 
+@pytest.mark.long
 def test_a_table_of_integers_is_scaled_if_the_module_looks_nothing_up():
     data, recipe = (
         jn.Data(np.arange(2000, 2010), np.arange(10.0)),

@@ -93,6 +93,7 @@ def test_worked_cases(model, case):
     testing.check_table(model, [case])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("output", ["sigmoid", "softmax"])
 def test_blending_logits_are_those_of_the_blended_probabilities(output):
     model, x, h = jn.OutputBlending((3,), output=output), np.ones((3, 2)), np.array([0, 0.3, 1])

@@ -18,6 +18,7 @@ DROPPING = replace(IRIS_NET, dropout=0.4)
 BATCHES = jn.Recipe(adam(), epochs=6, batch_size=32, dtype="float64")
 
 
+@pytest.mark.long
 def test_dropout_drops_its_share_of_units_and_keeps_their_mean():
     model, n = jn.MLP((200, 200), "identity", dropout=0.3), 200
     through = jn.Layer(np.eye(n), np.zeros(n))
@@ -50,6 +51,7 @@ def test_each_step_has_its_own_key():
     assert runs.params["seen"]["sum"].std() == pytest.approx(10, rel=0.15)  # 100 with one key.
 
 
+@pytest.mark.long
 def test_a_fit_with_dropout_replays_resumes_and_reports_the_cost_of_its_predictions():
     runs = jn.fit_many(DROPPING, IRIS, None, BATCHES, seeds=range(20))
     fit = jn.fit(DROPPING, IRIS, recipe=BATCHES, seed=7)
@@ -60,6 +62,7 @@ def test_a_fit_with_dropout_replays_resumes_and_reports_the_cost_of_its_predicti
     assert abs(fit.cost - jn.fit(IRIS_NET, IRIS, recipe=BATCHES, seed=7).cost) > 0.01
 
 
+@pytest.mark.long
 def test_padding_changes_no_dropped_unit(monkeypatch):
     recipe = replace(BATCHES, batch_size=None)
     padded = jn.fit(DROPPING, IRIS, recipe=recipe)
@@ -101,6 +104,7 @@ def test_a_weighted_cost_function_never_splits_a_training_batch():
         jn.fit(Counting(), jn.Data([1.0, 2], [1.0, 2], weight=[1, 2]), unweighted)
 
 
+@pytest.mark.long
 def test_a_network_takes_the_pixels_of_images_as_its_inputs(tmp_path):
     recipe, flat = replace(BATCHES, scale=True, validation=IMAGES), IMAGES.x.reshape(44, -1)
     jn.save(jn.fit(IRIS_NET, IMAGES, recipe=recipe), tmp_path / "fit")
@@ -168,6 +172,7 @@ class TwoLines:
         return tuple(slope * x + level for slope, level in params)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("model", [TwoLines(), jn.MLP(()), jn.LinearRegression()], ids=repr)
 def test_a_mean_and_a_spread_are_learned_from_one_column(model):
     rng = np.random.default_rng(0)

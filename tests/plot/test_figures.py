@@ -186,6 +186,7 @@ def test_weights_are_drawn_in_the_shape_of_a_row():
         plot.weight_images(fit.params.weight)
 
 
+@pytest.mark.long
 def test_a_learning_curve_goes_by_the_training_rows():
     recipe = jn.Recipe(sgd(0.1), steps=5, validation=IRIS)
     runs = jn.fit_many(IRIS_NET, jn.datasets.subsets(IRIS, [90, 30]), None, recipe, seeds=range(3))

@@ -18,6 +18,7 @@ LABELS = 1 * (RNG.random(200) < expit(SIGNAL))
 RARE = np.isin(np.arange(200), [LABELS.argmin(), LABELS.argmax()])  # A resample may miss either.
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("x", [X, np.column_stack([X, RARE])], ids=["plain", "rare flag"])
 @pytest.mark.parametrize(
     ("model", "y", "cost"),

@@ -34,6 +34,7 @@ def sweep():
     )
 
 
+@pytest.mark.long
 def test_lists_add_axes_in_order(sweep):
     assert sweep.shape == sweep.status.shape == sweep.cost.shape == (2, 2, 3, 3)
     assert sweep.predict(XOR_AND.x, h=0.5).shape == (2, 2, 3, 3, 8)
@@ -48,11 +49,13 @@ def test_lists_add_axes_in_order(sweep):
     assert row[names].tolist() == [1, 1, 2, 0.1, 9, "max_steps", 9, 9]
 
 
+@pytest.mark.long
 @given(st.tuples(st.integers(0, 1), st.integers(0, 1), st.integers(0, 2), st.integers(0, 2)))
 def test_any_member_is_replayed_by_a_lone_fit(sweep, index):
     assert_replays(sweep[index], [XOR_AND, AND_OR][index[0]])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("size", [10, 1000])
 def test_seed_7_is_the_same_in_any_company(size):
     runs = jn.fit_many(NET, XOR_AND, SQUARED, online(80), seeds=range(size))
@@ -62,6 +65,7 @@ def test_seed_7_is_the_same_in_any_company(size):
     assert len(np.unique(runs.params[0].weight, axis=0)) == size
 
 
+@pytest.mark.long
 @settings(max_examples=3)
 @given(st.sampled_from(["rows", "alternate"]), st.integers(0, 2**32 - 1))
 def test_members_with_their_own_rows_and_levels_match_lone_fits(shuffle, seed):
@@ -73,6 +77,7 @@ def test_members_with_their_own_rows_and_levels_match_lone_fits(shuffle, seed):
     assert_replays(runs[33, 0], sets[33])
 
 
+@pytest.mark.long
 def test_each_member_has_its_own_stop_and_best_weights():
     recipe = jn.Recipe(
         adam(0.1), epochs=10**6, batch_size=32, validation=0.2, stop=jn.Patience(3), dtype="float64"
@@ -99,6 +104,7 @@ def test_one_bad_member_spoils_nothing():
         runs[2].best()
 
 
+@pytest.mark.long
 def test_folds_equal_fits_on_their_rows_and_score_the_rest():
     model, cost, folds = jn.LogisticRegression(), jn.CrossEntropy(1), jn.datasets.folds(IRIS, 3)
     recipe = replace(jn.default_recipe(model, IRIS), validation="zero_weight")
@@ -108,6 +114,7 @@ def test_folds_equal_fits_on_their_rows_and_score_the_rest():
     assert member.validation_cost == pytest.approx(-np.log(chances[~kept]).mean())
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("scale", [False, True])
 def test_resamples_do_not_each_hold_a_copy_of_x(scale):
     x = np.random.default_rng(0).normal(size=(20_000, 100))

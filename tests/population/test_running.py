@@ -52,6 +52,7 @@ def wait_for_a_block(folder):
         time.sleep(0.01)
 
 
+@pytest.mark.long
 @pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 @pytest.mark.parametrize("name", ["SIGKILL", "SIGINT"])
 def test_finished_blocks_survive_and_are_not_redone(on_threads, tmp_path, name):
@@ -70,6 +71,7 @@ def test_finished_blocks_survive_and_are_not_redone(on_threads, tmp_path, name):
     assert executor.submitted == 8 - finished
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore")  # Dask's own deprecations, and its notice of the dead worker.
 def test_dask_with_a_worker_killed_mid_run(on_threads, tmp_path):
     try:

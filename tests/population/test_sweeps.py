@@ -29,6 +29,7 @@ def runs():
     return jn.fit_many(MODELS, IRIS, None, RECIPES, seeds=range(5), watch={"accuracy": "accuracy"})
 
 
+@pytest.mark.long
 def test_a_list_of_models_is_the_first_axis(runs):
     assert runs.shape == (2, 3, 5) and runs.predict(IRIS.x).shape == (2, 3, 5, 150, 3)
     fit = jn.fit(MODELS[1], IRIS, recipe=RECIPES[2], seed=4)
@@ -106,6 +107,7 @@ def test_two_settings_are_compared_seed_by_seed(runs):
         runs[0, 0].compare(runs[0, 1, :4])
 
 
+@pytest.mark.long
 def test_each_member_may_have_its_own_start(runs):
     still = [replace(recipe, epochs=0) for recipe in RECIPES]
 
@@ -154,6 +156,7 @@ def test_a_saved_sweep_resumes_as_one_longer_run(runs, tmp_path):
     assert picked.to_frame().learning_rate[3] == 0.03
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("model", "data"),
     [
@@ -176,6 +179,7 @@ def test_any_model_resumes_exactly_in_a_population(model, data, tmp_path):
     assert whole.cost.mean() < 0.9 * loaded.cost.mean()
 
 
+@pytest.mark.long
 def test_members_that_have_ended_stay_until_the_task_is_new():
     def fitted(epochs):
         recipes = [online(8 * epochs, rate, stop=jn.MaxError(0.4)) for rate in (1.0, 1e38)]

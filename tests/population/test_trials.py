@@ -17,6 +17,7 @@ def result():
     return jn.trials(NET, XOR, goal=6, iterations=110)
 
 
+@pytest.mark.long
 def test_the_outcome_equals_trying_the_seeds_one_at_a_time(result):
     recipe, expected = replace(plain_backprop(), epochs=110, stop=jn.MaxError(0.1)), []
     while sum(success for *_, success in expected) < 6:
@@ -68,6 +69,7 @@ def test_the_report_and_numbered_networks_are_saved(result, tmp_path):
         TrialReport.load(tmp_path)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("way", ["share", "own rows", "zero weight"])
 def test_held_out_figures_per_try_and_averaged(way, tmp_path):
     shuffled = IRIS.take(np.random.default_rng(0).permutation(150))

@@ -19,6 +19,7 @@ from jaxnn.training.recipe.validation import split_rows
 RNG = np.random.default_rng
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "model", [jn.MLP((32, 32), "tanh"), jn.MLP(), MLPRegressor(random_state=0)]
 )
@@ -39,6 +40,7 @@ SMOOTH = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", SMOOTH)
 def test_clean_smooth_functions_to_a_twentieth_of_their_spread(name):
     function = SMOOTH[name]
@@ -55,6 +57,7 @@ def test_a_small_noisy_table_is_not_followed():
     assert r2_score(y[60:], jn.fit(jn.MLP(), jn.Data(x[:60], y[:60])).predict(x[60:])) > 0.2
 
 
+@pytest.mark.long
 def test_a_few_rows_are_all_trained_on():
     xor = jn.datasets.boolean("xor")
     fit = jn.fit(jn.MLP(output="sigmoid"), xor)
@@ -69,6 +72,7 @@ class Poisson(jn.Cost):
         return jnp.exp(outputs) - targets * outputs + self.constant * gammaln(targets + 1)
 
 
+@pytest.mark.long
 def test_a_constant_in_the_loss_changes_nothing():
     x = RNG(0).uniform(-3, 3, 200)
     data = jn.Data(x, RNG(1).poisson(np.exp(2 + np.sin(2 * x))))
@@ -77,6 +81,7 @@ def test_a_constant_in_the_loss_changes_nothing():
     assert root_mean_squared_error(2 + np.sin(2 * x), full) < 0.2
 
 
+@pytest.mark.long
 def test_rare_positives_cost_no_more_than_in_a_logistic_regression():
     x = RNG(7).normal(size=(23_000, 20))
     y = RNG(8).logistic(size=len(x)) < x[:, :5] @ [0.8, -0.6, 0.5, 0.3, 0.2] - 3.5
@@ -87,6 +92,7 @@ def test_rare_positives_cost_no_more_than_in_a_logistic_regression():
     assert ours <= 1.05 * linear
 
 
+@pytest.mark.long
 def test_the_suite_of_tables(data_folder):
     index = pd.read_csv(data_folder / "suite" / "index.csv", index_col="table")
     for name, task in index.task.items():
@@ -111,6 +117,7 @@ def test_the_suite_of_tables(data_folder):
     assert against_catboost <= 1.16
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("rows", "value"), [([0], 99_999), (slice(0, 500, 100), -1e30)])
 def test_outliers_cost_the_other_rows_next_to_nothing(rows, value):
     x = RNG(0).normal(size=(500, 3))
@@ -128,6 +135,7 @@ def test_the_cost_is_that_of_the_rows_as_given():
     assert fit.cost == pytest.approx(0.5 * ((fit.predict(x) - y) ** 2).sum(1).mean(), rel=1e-3)
 
 
+@pytest.mark.long
 def test_heavy_tails():
     z = RNG(0).normal(size=(500, 3))
     x, y = np.exp(3 * z), np.sin(2 * z[:, 0]) + z[:, 1]
@@ -146,6 +154,7 @@ def test_the_parameters_hold_a_large_offset(start, span):
     )
 
 
+@pytest.mark.long
 def test_a_column_that_is_constant_but_for_rounding_is_ignored():
     x = np.column_stack([RNG(0).normal(size=(150, 2)), RNG(1).dirichlet([2] * 3, 150).sum(axis=1)])
     new = [[1, 1, 1], [1, 1, 0.9999999]]

@@ -47,6 +47,7 @@ def test_exam_scores(data_folder):
 PROBEN1 = ("cancer1", "card1", "diabetes1", "glass1", "heart1", "soybean1", "thyroid1")
 
 
+@pytest.mark.long
 @pytest.mark.xfail(reason="the mean is 13.7%; cross-validated, jaxnn is ahead", strict=False)
 def test_proben1_test_error_is_no_higher_than_scaled_scikit_learns(data_folder):
     errors = []
@@ -58,6 +59,7 @@ def test_proben1_test_error_is_no_higher_than_scaled_scikit_learns(data_folder):
     assert 100 * np.mean(errors) <= 13.1
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_proben1_cross_validated_error_is_no_higher_than_scaled_scikit_learns(data_folder):
     networks = (
@@ -74,6 +76,7 @@ def test_proben1_cross_validated_error_is_no_higher_than_scaled_scikit_learns(da
     assert ours <= theirs
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("name", ["wine", "diabetes", "building1"])
 def test_regressor_is_no_worse_than_scaled_scikit_learn(data_folder, name):

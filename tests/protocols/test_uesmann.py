@@ -54,6 +54,7 @@ def test_zero_network():
     assert jn.metrics.mse(targets, plain(3).apply(params, np.ones((10, 5)))) == 11400.25
 
 
+@pytest.mark.long
 def test_mnist(mnist):
     (x, labels), (test_x, test_labels) = mnist
     assert (test_labels[1233], x.min(), x.max()) == (5, 0, 1)
@@ -64,11 +65,13 @@ def test_mnist(mnist):
     assert jn.metrics.accuracy(test_labels, fit.predict(test_x)) > 0.85
 
 
+@pytest.mark.long
 def test_mnist_with_the_estimators_defaults(mnist):
     train, test = mnist
     assert jaxnn.sklearn.MLPClassifier((128,), random_state=0).fit(*train).score(*test) >= 0.975
 
 
+@pytest.mark.long
 def test_identity():
     x = np.random.default_rng(0).random(1000)
     fit = jn.fit(plain(3), jn.Data(x, x), SQUARED, online(10**7, 1.0, validation=SLICED))
@@ -78,12 +81,14 @@ def test_identity():
     assert held_out_mse(fit) < 0.005
 
 
+@pytest.mark.long
 def test_identity_without_validation():
     x = np.repeat(np.random.default_rng(0).random(100), 2)
     fit = jn.fit(plain(2), jn.Data(x, x), SQUARED, online(10**7, 1.0, keep="best"))
     assert jn.metrics.mse(x, fit.predict(x)) < 0.005
 
 
+@pytest.mark.long
 def test_addition():
     recipe, x = online(10**7, 1.0, validation=SLICED), grid(0, 0.5)
     runs = jn.fit_many(plain(2), jn.datasets.addition(), SQUARED, recipe, seeds=range(32))
@@ -92,6 +97,7 @@ def test_addition():
     assert within.mean() >= 0.7  # Measured: 28 of 32. The rest end in a minimum 0.09 off at zero.
 
 
+@pytest.mark.long
 def test_modulated_addition():
     recipe, x = online(10**6, 1.0, validation=replace(SLICED, reshuffle=True)), grid(0.1, 0.4)
     runs = jn.fit_many(
@@ -102,6 +108,7 @@ def test_modulated_addition():
     assert passed.all()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("kind", "low", "high"),
     [("uesmann", 0.35, 0.7), ("blending", 0.7, 0.95), ("hinput", 0.55, 0.85)],
@@ -113,6 +120,7 @@ def test_xor_to_and_succeeds_from_its_share_of_seeds(kind, low, high):
     assert low <= (2 * runs.validation_cost < 0.002).mean() <= high
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", ["plain", *MODULATED])
 def test_recorded_training_and_outputs(kind, tmp_path):
     model, start = jn.io.read_uesmann(RECORDED / f"{kind}-start.net")
@@ -173,6 +181,7 @@ def disagreement_with_the_cpp(shares, networks):
     return (shares.ravel() - theirs) / np.sqrt(pooled * (1 - pooled) * (1 / networks + 1 / 100))
 
 
+@pytest.mark.long
 def test_a_small_boolean_map_agrees_with_the_cpp():
     errors = disagreement_with_the_cpp(boolean_map(jn.UESMANN((2,)), range(16)), 16)
     assert abs(errors).max() < 4

@@ -52,6 +52,7 @@ def is_traced_again(factor=2):
     return bool(traces)
 
 
+@pytest.mark.long
 def test_a_new_process_neither_compiles_nor_traces_the_loop(folder):
     code = """
 import sys, jax, numpy as np, jaxnn as jn
@@ -73,6 +74,7 @@ assert jax.config.values == before
     assert any(b"lapack_" in path.read_bytes() for path in folder.iterdir())
 
 
+@pytest.mark.long
 def test_a_program_from_jaxs_own_cache_is_stored_whole(tmp_path, monkeypatch):
     monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path / "jax"))
     monkeypatch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
@@ -82,6 +84,7 @@ def test_a_program_from_jaxs_own_cache_is_stored_whole(tmp_path, monkeypatch):
         assert python(code).strip() == "[7.]"
 
 
+@pytest.mark.long
 def test_processes_share_a_folder(folder):
     code = f"from {MODULE} import *; print([is_traced_again(k) for k in (2, 3) * 9][2:])"
     with ThreadPoolExecutor(3) as pool:
@@ -247,6 +250,7 @@ def test_the_folder_is_private_bounded_and_can_be_turned_off(folder, tmp_path, m
     assert store.folder() == tmp_path / "jaxnn" / "programs"
 
 
+@pytest.mark.long
 def test_a_process_lets_go_of_old_programs(monkeypatch):
     seen, find = [], driver.program_for
     monkeypatch.setattr(driver, "program_for", lambda *a: seen.append(find(*a)) or seen[0])
@@ -259,6 +263,7 @@ def test_a_process_lets_go_of_old_programs(monkeypatch):
     assert oldest() is None
 
 
+@pytest.mark.long
 def test_a_users_code_can_be_debugged_without_jit():
     seen = []
 

@@ -9,6 +9,7 @@ def few_folds(monkeypatch):
     monkeypatch.setattr("jaxnn.tables.auto.fitting.FOLDS", 2)
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @parametrize_with_checks(
     [

@@ -37,6 +37,7 @@ def test_linear_regression_matches_scikit_learn(y):
     assert_close(ours.predict(X[["a", "b"]]), theirs.predict(X[["a", "b"]]))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize(
     ("name", "settings", "exactly"),
@@ -73,6 +74,7 @@ def test_l1_ratio_matches_scikit_learn(l1_ratio):
     assert ((ours.coef_ == 0) == (theirs.coef_ == 0)).all()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("class_weight", ["balanced", {"setosa": 3.0}])
 def test_logistic_regression_matches_scikit_learn_with_weights(class_weight):
     weight = np.arange(150) % 4
@@ -92,6 +94,7 @@ def test_a_missed_optimum_warns_in_scikit_learns_category():
         LogisticRegression(max_iter=2).fit(X, NAMES)
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_shared_mlp_parameters_mean_the_same():
     shared = {
@@ -111,6 +114,7 @@ def test_shared_mlp_parameters_mean_the_same():
     assert (ours.n_iter_, ours.n_layers_, ours.out_activation_) == (8, 3, "softmax")
 
 
+@pytest.mark.long
 def test_a_pipeline_in_a_grid_search_with_two_workers():
     pipeline = make_pipeline(StandardScaler(), network())
     search = GridSearchCV(
@@ -120,6 +124,7 @@ def test_a_pipeline_in_a_grid_search_with_two_workers():
     assert pickle.loads(pickle.dumps(search)).score(X, NAMES) > 0.95
 
 
+@pytest.mark.long
 def test_text_labels_with_validation_class_weights_and_an_ensemble_save_and_load(tmp_path):
     fitted = network(
         activation="logistic", early_stopping=True, class_weight={"007": 2}, n_networks=3
@@ -145,6 +150,7 @@ def test_several_labels_at_once(estimator, tmp_path):
     assert load(tmp_path / "model").score(X, labels) > 0.9
 
 
+@pytest.mark.long
 def test_class_weights_move_the_boundary():
     x, y = np.zeros((100, 1)), np.arange(100) < 10
     assert network().fit(x, y).predict_proba(x[:1])[0, 1] == pytest.approx(0.1, abs=0.02)
@@ -164,6 +170,7 @@ def test_own_validation_rows_give_a_curve_and_pick_the_weights():
     assert min(fitted.validation_loss_curve_) < fitted.validation_loss_curve_[-1]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("n_networks", [1, 2])
 def test_a_warm_start_from_a_file_and_partial_fits_resume_exactly(tmp_path, n_networks):
     whole = network(max_iter=10, n_networks=n_networks).fit(X, NAMES)
@@ -178,6 +185,7 @@ def test_a_warm_start_from_a_file_and_partial_fits_resume_exactly(tmp_path, n_ne
         )
 
 
+@pytest.mark.long
 def test_partial_fit_on_rows_that_lack_a_class():
     streamed = network(learning_rate_init=0.05, scale=False)
     for _ in range(150):
@@ -191,6 +199,7 @@ class Absolute(jn.Cost):
         return jnp.abs(outputs - targets)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "settings",
     [
@@ -215,6 +224,7 @@ def test_partial_fit_outgrows_the_scaling_of_its_first_rows():
     assert streamed.score(x, y) > 0.95
 
 
+@pytest.mark.long
 def test_ctrl_c_in_a_warm_start_keeps_each_network_of_an_ensemble(monkeypatch):
     from jaxnn.sklearn import mlp
 

@@ -46,6 +46,7 @@ def assert_alike(pair, *names, rtol=1e-7):
         assert_close(mine, theirs, rtol=rtol, atol=1e-9)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("name", "y", "settings"),
     [
@@ -67,6 +68,7 @@ def test_the_same_steps_and_attributes(name, y, settings):
         assert getattr(both[0], attribute) == getattr(both[1], attribute), attribute
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("y", [Y, TWO], ids=["one", "two"])
 @pytest.mark.parametrize("alpha", [0, 50])
 def test_scaling_changes_neither_alpha_nor_the_loss(y, alpha):
@@ -74,6 +76,7 @@ def test_scaling_changes_neither_alpha_nor_the_loss(y, alpha):
     assert_alike(both, "loss_curve_")
 
 
+@pytest.mark.long
 def test_alpha_reaches_the_same_optimum_on_unscaled_inputs():
     settings = {"hidden_layer_sizes": (), "solver": "lbfgs", "alpha": 30, "max_iter": 300}
     mine = ours.MLPRegressor(**settings, dtype="float64", tol=1e-8).fit(X, Y)
@@ -86,6 +89,7 @@ def test_alpha_leaves_out_the_held_out_rows():
     assert_alike(pair("MLPRegressor", *same, **settings, max_iter=5), "loss_curve_", "t_")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("batch_size", [40, 120])
 @pytest.mark.parametrize(("tol", "n_iter_no_change"), [(3000, 3), (1e9, 1)])
 def test_tol_and_n_iter_no_change(batch_size, tol, n_iter_no_change):
@@ -95,6 +99,7 @@ def test_tol_and_n_iter_no_change(batch_size, tol, n_iter_no_change):
     assert both[0].n_iter_ == both[1].n_iter_ < 3000
 
 
+@pytest.mark.long
 def test_tol_is_in_the_targets_units_though_they_are_scaled():
     curve = ours.MLPRegressor((4,), tol=500, n_iter_no_change=2, max_iter=999).fit(X, Y).loss_curve_
     stalled = np.array(curve[1:]) > np.minimum.accumulate(curve)[:-1] - 500
@@ -109,6 +114,7 @@ def test_reaching_max_iter_with_a_tolerance_warns():
         ours.MLPRegressor((4,), tol=1e-4).partial_fit(X, Y)
 
 
+@pytest.mark.long
 def test_the_curve_has_every_epoch_and_n_iter_those_of_the_last_call(tmp_path):
     fitted = ours.MLPRegressor((4,), max_iter=5000, warm_start=True).fit(X, Y)
     assert (fitted.n_iter_, len(fitted.loss_curve_)) == (5000, 5000)
@@ -123,6 +129,7 @@ def test_one_column_of_targets_gives_flat_predictions():
         assert ours.MLPRegressor((4,), max_iter=3).fit(X, Y[:, None]).predict(X).shape == (120,)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.parametrize("y", [Y, TWO], ids=["one", "two"])
 def test_linear_regression(y, fit_intercept):
@@ -133,6 +140,7 @@ def test_linear_regression(y, fit_intercept):
     assert_alike(both, "coef_", "intercept_")
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore::FutureWarning")  # scikit-learn is retiring C.
 @pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.parametrize("y", [LABELS, Y > 5000], ids=["three", "two"])
@@ -152,6 +160,7 @@ def test_logistic_regression(y, fit_intercept):
 WITHOUT_NAMESAKES = {"load", "TableClassifier", "TableRegressor"}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", sorted(set(ours.__all__) - WITHOUT_NAMESAKES))
 def test_the_manual_lists_each_missing_name(name):
     kind = getattr(linear_model, name, None) or getattr(neural_network, name)
@@ -182,6 +191,7 @@ def test_masked_values_are_refused(name):
         ours.LinearRegression().fit(**arrays)
 
 
+@pytest.mark.long
 def test_bagging_with_early_stopping():
     network = ours.MLPClassifier((4,), early_stopping=True)
     bag = BaggingClassifier(network, n_estimators=12, random_state=0).fit(Z[:30], Z[:30, 0] > 0)
@@ -194,6 +204,7 @@ def test_labels_of_numpys_string_type_save_and_load(tmp_path):
     assert set(ours.load(tmp_path / "model").predict(X)) == {"a", "b", "c"}
 
 
+@pytest.mark.long
 def test_alpha_leaves_a_small_target_its_fit():
     fitted = ours.MLPRegressor(alpha=1e-4, max_iter=200, random_state=0).fit(X, TWO)
     assert np.std(fitted.predict(X)[:, 1] - TWO[:, 1]) < 0.2

@@ -41,6 +41,7 @@ def auto():
     return TableRegressor().fit(RAW, PRICE)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("model", ["linear", "mlp", "auto"])
 def test_the_command_and_the_estimator_fit_one_model_and_open_each_others_files(jaxnn, model):
     RAW.assign(price=PRICE).to_csv("t.csv", index=False)
@@ -129,6 +130,7 @@ def test_a_lone_date_is_read_as_the_training_dates_were():
     assert either == april != march
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("labels", [[3, 10], ["007", "x"], [False, True], ["b", "a", "c"]])
 def test_labels_come_back_as_they_were_given(jaxnn, labels):
     y = pd.Series(np.array(labels)[pd.qcut(PRICE, len(labels), labels=False)], name="y")

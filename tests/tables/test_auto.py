@@ -20,23 +20,27 @@ def error(model, x, y):
     return root_mean_squared_error(y[TEST], model.fit(x[TRAIN], y[TRAIN]).predict(x[TEST]))
 
 
+@pytest.mark.long
 def test_it_finds_what_a_regression_cannot():
     y = np.sin(3 * X.a) + X.b * (X.c > 0) + 0.2 * NOISE
     assert error(TableRegressor(), X, y) < 0.3 < 0.8 < error(Ridge(), X, y)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("noise", [1e-3, 1, 100])
 def test_it_keeps_up_with_a_regression_on_a_line(noise):
     y = LINE + noise * NOISE
     assert error(TableRegressor(), X, y) < 1.02 * error(Ridge(1e-9), X, y)
 
 
+@pytest.mark.long
 def test_outliers_in_the_inputs_and_the_target_cost_little():
     x, y = X.copy(), LINE + NOISE
     x.iloc[[3, 2000], [0, 1]], y[7] = [[1e12, 0], [0, -1e300]], 1e9
     assert error(TableRegressor(), x, y) < 1.07
 
 
+@pytest.mark.long
 def test_far_targets_are_clipped_only_if_the_inputs_do_not_foretell_them():
     is_large = X.index % 100 == 0
     y, x = LINE + NOISE + 5000 * is_large, X.assign(d=np.where(is_large, "firm", "home"))
@@ -44,6 +48,7 @@ def test_far_targets_are_clipped_only_if_the_inputs_do_not_foretell_them():
     assert "Clipped 10 values of target" in model.fit(X[TRAIN], y[TRAIN]).notes_[0]
 
 
+@pytest.mark.long
 def test_a_number_that_goes_with_many_labels_gets_its_slope_within_them():
     product = X.index % 100
     usual = np.random.default_rng(2).uniform(5, 100, 100)[product]
@@ -51,6 +56,7 @@ def test_a_number_that_goes_with_many_labels_gets_its_slope_within_them():
     assert error(TableRegressor(), x, 2 * (usual - x.price) + NOISE) < 1.2
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("change", [lambda y: 1e-9 * y, lambda y: 1e150 * y])
 def test_units_make_no_difference(change):
     y = np.abs(X.a) + 0.3 * NOISE
@@ -59,6 +65,7 @@ def test_units_make_no_difference(change):
     assert np.std(other / change(1) - plain) < 0.02
 
 
+@pytest.mark.long
 def test_a_skewed_target_gets_its_mean_and_intervals_that_follow_its_spread():
     y = np.exp(X.a + 0.5 * NOISE).to_numpy()
     model = TableRegressor().fit(X[TRAIN], y[TRAIN])
@@ -77,6 +84,7 @@ def test_too_few_errors_give_no_false_interval():
     assert errors.around(np.zeros(1), 0.95).tolist() == [[-np.inf, np.inf]]
 
 
+@pytest.mark.long
 def test_probabilities_are_calibrated_and_balancing_shifts_their_odds():
     truth = 1 / (1 + np.exp(2 - LINE))
     y = (truth > CHANCE).astype(int)
@@ -91,12 +99,14 @@ def test_probabilities_are_calibrated_and_balancing_shifts_their_odds():
     assert even / (1 - even) == pytest.approx(chances / (1 - chances) * (1 - share) / share)
 
 
+@pytest.mark.long
 def test_dates_give_a_trend_weekdays_and_hours():
     when = pd.Series(pd.to_datetime(1.6e9 + 6e7 * CHANCE, unit="s")).dt.floor("min")
     y = 3 * CHANCE + (when.dt.day_of_week == 6) + (when.dt.hour < 8) + 0.1 * NOISE
     assert error(TableRegressor(), when.to_frame("when"), y) < 0.2
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("size", "most"), [(1, 0.72), (0, 0.53)])
 def test_thousands_of_labels_help_if_they_matter_and_else_do_no_harm(size, most):
     rng = np.random.default_rng(1)
@@ -107,6 +117,7 @@ def test_thousands_of_labels_help_if_they_matter_and_else_do_no_harm(size, most)
     assert root_mean_squared_error(y[8000:], model.predict(x[8000:])) < most
 
 
+@pytest.mark.long
 def test_a_real_table_has_half_a_regressions_error_of_11(data_folder):
     table = pd.read_csv(data_folder / "suite" / "concrete.csv.gz")[:772]  # Its training rows.
     y = table.pop("compressive_strength")

@@ -113,6 +113,7 @@ def written(names, rows, writer):
     return file.getvalue()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("writer", WRITERS)
 def test_random_tables_come_back_cell_for_cell(tmp_path, writer):
     random, path, doubted = np.random.default_rng(WRITERS.index(writer)), tmp_path / "t.csv", 0

@@ -46,6 +46,7 @@ def gated(project, *arguments):
     return project.runpytest_inprocess("--jaxnn-gate=mine", *arguments)
 
 
+@pytest.mark.long
 def test_a_checked_package_passes_under_xdist(project):
     result = project.runpytest_subprocess("--jaxnn-gate=mine", "-n", "2")
     assert result.ret == 0

@@ -69,6 +69,7 @@ def table_of(seed):
     return np.column_stack([x, extra]), copies, y, weight, l2, classes
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(CASES))
 def test_each_status_holds(seed):
     x, copies, y, weight, l2, classes = table_of(seed)

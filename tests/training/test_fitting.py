@@ -121,6 +121,7 @@ def test_row_weights_do_not_cancel(recipe):
     assert jn.fit(LINEAR, data, recipe=recipe).params.bias[0] == pytest.approx(2.5, abs=0.02)
 
 
+@pytest.mark.long
 def test_twenty_fits_compile_once_in_flat_memory(compilations):
     def fit(n):
         recipe = jn.Recipe(
@@ -138,6 +139,7 @@ def test_twenty_fits_compile_once_in_flat_memory(compilations):
     assert not compilations
 
 
+@pytest.mark.long
 def test_no_global_state_changes_and_the_import_is_light(tmp_path):
     code = """
 import sys, jax, jaxnn as jn
@@ -161,6 +163,7 @@ def test_columns_are_matched_by_name(tmp_path):
             each.predict(table.rename(columns={"b": "c"}))
 
 
+@pytest.mark.long
 def test_predictions_of_any_length_match_the_pure_function():
     fit = jn.fit(IRIS_NET, IRIS)
     for rows in (0, 1, 17, 9000):
@@ -169,6 +172,7 @@ def test_predictions_of_any_length_match_the_pure_function():
     assert jn.metrics.accuracy(IRIS.y, fit.predict(IRIS.x)) > 0.97
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", jn.models.MODULATED.values())
 def test_modulated_networks_learn_raw_columns_with_softmax_and_leave_h_unscaled(kind):
     data = jn.datasets.pair(IRIS.x * 1000 + 1e6, IRIS.y, (IRIS.y + 1) % 3)
@@ -180,6 +184,7 @@ def test_modulated_networks_learn_raw_columns_with_softmax_and_leave_h_unscaled(
     )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "optimizer",
     [
@@ -212,6 +217,7 @@ class Wave:
         return params["size"] * jnp.sin(params["rate"] * jnp.sort(x, axis=1)[:, 0])
 
 
+@pytest.mark.long
 def test_a_users_own_model_and_cost_function():
     def absolute(params, model, data):
         return jnp.abs(model.apply(params, data.x) - data.y[:, 0]).mean()
@@ -223,6 +229,7 @@ def test_a_users_own_model_and_cost_function():
     )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", jn.models.MODULATED.values())
 def test_splitting_a_step_into_scalars_changes_nothing(kind, monkeypatch):
     def params(kind):
@@ -242,6 +249,7 @@ def test_splitting_a_step_into_scalars_changes_nothing(kind, monkeypatch):
     assert not calls
 
 
+@pytest.mark.long
 def test_a_large_tables_cost_summed_in_pieces_is_the_same(monkeypatch):
     monkeypatch.setattr(objective, "MOST_ACTIVATIONS", 16 * 40 * 7)
     model, data = jn.MLP((37,), output="softmax"), replace(IRIS, weight=np.arange(150))
@@ -291,6 +299,7 @@ def test_an_arrow_tables_columns_are_matched_by_name():
     np.testing.assert_allclose(fit.predict(pa.table({"b": [1.0], "a": [7.0]})), 7)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("dtype", [None, "float64"])
 @pytest.mark.parametrize("activation", sorted(IN_NUMPY))
 def test_few_rows_need_no_program_and_predict_as_many_do(activation, dtype, compilations):

@@ -27,6 +27,7 @@ def assert_same_zeros_and_close(fit, theirs):
     assert ((coefficients(fit) == 0) == (coefficients(theirs) == 0)).all()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("l1_ratio", [1, 0.4])
 @pytest.mark.parametrize(
     ("shape", "alpha"), [((300, 12), 0.05), ((50, 200), 0.05), ((60, 1500), 0.01)]
@@ -40,6 +41,7 @@ def test_scikit_learns_zeros_and_coefficients(shape, alpha, l1_ratio):
     assert_same_zeros_and_close(jn.fit(LINEAR, jn.Data(x, y, weight=weight), cost), theirs)
 
 
+@pytest.mark.long
 def test_a_penalty_for_each_input_is_one_on_standardised_columns():
     x, y = noisy(300, 12)
     own = jn.fit(LINEAR, jn.Data(x, y), jn.SquaredError(l1=20 * x.std(axis=0)))
@@ -47,6 +49,7 @@ def test_a_penalty_for_each_input_is_one_on_standardised_columns():
     assert_close(own.params.weight * x.std(axis=0), shared.params.weight, rtol=1e-7, atol=0)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", ["binary", "multinomial", "poisson"])
 def test_other_likelihoods_meet_the_conditions_for_an_optimum(kind):
     x, signal = uneven_table(300, 12)
@@ -76,6 +79,7 @@ def path():
     return jn.penalty_path(LINEAR, jn.Data(*noisy(120, 12)), penalties=12, folds=3)
 
 
+@pytest.mark.long
 def test_a_path_is_scikit_learns_on_the_same_folds(path):
     x, y = noisy(120, 12)
     folds = [part.weight > 0 for part in jn.datasets.folds(jn.Data(x, y), 3, 0)]
@@ -90,6 +94,7 @@ def test_a_path_is_scikit_learns_on_the_same_folds(path):
     assert path.sparsest_index < path.best_index
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("l1_ratio", [0, 0.5])
 @pytest.mark.parametrize("size", [1e-6, 1e6])
 def test_a_path_with_an_l2_suits_targets_in_any_units(path, l1_ratio, size):
@@ -99,6 +104,7 @@ def test_a_path_with_an_l2_suits_targets_in_any_units(path, l1_ratio, size):
     assert scores.min() < 1.2 * path.scores.mean(axis=0).min() < scores[0] / 2
 
 
+@pytest.mark.long
 def test_a_path_starts_from_the_fit_to_the_inputs_without_a_penalty():
     x, y = noisy(120, 12)
     cost = jn.SquaredError(l1=[1] * 11 + [0])

@@ -69,6 +69,7 @@ CASES = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", CASES)
 def test_the_steps_are_those_that_optax_documents(name):
     optimizer, loop = CASES[name]

@@ -26,6 +26,7 @@ def orders(shuffle, n_rows, *, stride=1, h=None, seeds=(0,), epochs=3):
     return np.asarray(drawn).transpose(2, 0, 1).reshape(-1, n_rows)
 
 
+@pytest.mark.long
 @few
 @given(st.integers(1, 300), st.integers(1, 4), seeds)
 def test_each_row_comes_once_per_epoch_and_stride_blocks_stay_whole(blocks, stride, seed):
@@ -61,6 +62,7 @@ def test_a_long_sorted_table_is_well_mixed():
     assert means.std() == pytest.approx(60_000 / np.sqrt(12 * 32), rel=0.05)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("shuffle", ["rows", "stride", "alternate", "none"])
 def test_every_row_trains_once_per_epoch_in_the_loop(shuffle):
     # Each row has its own weight, which goes half way to 1 each time the row is seen.

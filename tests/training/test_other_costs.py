@@ -57,6 +57,7 @@ def test_a_log_link_reaches_statsmodels_optimum_in_any_units(cost, y, family, si
     assert_close(fit.predict(X) / size, theirs.predict(), rtol=1e-6, atol=0)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("size", [1, 1e5])
 @pytest.mark.parametrize(("q", "alpha"), [(0.5, 0), (0.93, 0), (0.3, 0.03)])
 def test_a_quantile_reaches_the_linear_programmes_optimum(q, alpha, size):
@@ -67,6 +68,7 @@ def test_a_quantile_reaches_the_linear_programmes_optimum(q, alpha, size):
     assert_close(coefficients(fit) / size, coefficients(theirs), rtol=1e-6, atol=0)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("delta", [1e-4, 1, 1e4])
 def test_hubers_clipped_errors_balance(delta):
     fit = jn.fit(LINEAR, jn.Data(X, HEAVY_TAILED), jn.Huber(delta=delta))
@@ -75,6 +77,7 @@ def test_hubers_clipped_errors_balance(delta):
     assert abs(sm.add_constant(X / X.std(axis=0)).T @ pulls).max() < 1e-6 * len(X)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("cost", [jn.Poisson(), jn.SquaredError(), jn.Huber()])
 def test_a_group_of_zeros_leaves_a_log_link_no_optimum(cost):
     flag = np.arange(300) < 20
@@ -84,6 +87,7 @@ def test_a_group_of_zeros_leaves_a_log_link_no_optimum(cost):
     assert jn.inference(fit, data).reasons == [""] * 7 + ["separated"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("size", [1e-9, 1, 1e9])
 @pytest.mark.parametrize("cost", [jn.Poisson(), jn.Gamma(), jn.SquaredError()])
 def test_a_column_of_ones_serves_as_a_log_links_intercept(cost, size):
@@ -108,6 +112,7 @@ def test_small_counts_are_fitted_beside_huge_ones():
     assert_close(jn.fit(LOG_LINEAR, jn.Data(x, y)).predict(x[:3]), expected, rtol=1e-6)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("cost", [jn.Huber(), jn.Quantile()])
 def test_a_filler_among_the_targets_does_not_spoil_a_network(cost):
     x = np.random.default_rng(0).uniform(-2, 2, 2000)
@@ -136,6 +141,7 @@ def test_a_setting_out_of_range_is_refused(kind, name, value):
         kind(**{name: value})
 
 
+@pytest.mark.long
 def test_default_networks_find_a_mean_a_quantile_and_a_curve_among_outliers():
     rng = np.random.default_rng(0)
     x = rng.uniform(-2, 2, 2000)
@@ -151,6 +157,7 @@ def test_default_networks_find_a_mean_a_quantile_and_a_curve_among_outliers():
     assert np.median(ratios(jn.MLP(), spread, jn.Quantile(q=0.9))) == pytest.approx(1.8, abs=0.1)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("cost", [jn.SquaredError(), jn.Huber(0.2), jn.Quantile(q=0.3)], ids=repr)
 @pytest.mark.parametrize("sizes", [(1e4, 1, 1), (1, 1e9, 1), (1e12, 1e6, 1)], ids=str)
 def test_a_log_link_fits_each_group_as_it_would_alone(cost, sizes):
@@ -166,6 +173,7 @@ def test_a_log_link_fits_each_group_as_it_would_alone(cost, sizes):
     np.testing.assert_allclose(fit.predict(flags), alone, rtol=1e-5)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("cost", [jn.SquaredError(), jn.Huber(), jn.Quantile()], ids=repr)
 def test_a_faint_group_gets_its_own_slope(cost):
     x, group = np.random.default_rng(0).normal(size=600), np.arange(600) % 2

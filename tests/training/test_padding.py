@@ -46,6 +46,7 @@ CASES = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore::jaxnn.ConvergenceWarning")
 @pytest.mark.parametrize(("model", "data", "recipe"), CASES.values(), ids=CASES)
 def test_padding_changes_nothing(model, data, recipe, monkeypatch):
@@ -64,6 +65,7 @@ def test_padding_changes_nothing(model, data, recipe, monkeypatch):
     assert_close(found, wanted, rtol=1e-9, atol=1e-10)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "model", [LOGISTIC, jn.MLP((3,), output="sigmoid")], ids=["logistic", "mlp"]
 )

@@ -99,6 +99,7 @@ def test_reported_cost_and_starting_point_are_in_the_users_units():
     )
 
 
+@pytest.mark.long
 def test_more_parameters_than_a_dense_hessian_allows():
     x = RNG(0).normal(size=(1100, 1030)) * RNG(1).uniform(0.1, 10, 1030)
     y, l2 = (x[:, 0] + RNG(2).normal(size=1100) > 0) * 1, 50.0
@@ -156,6 +157,7 @@ def test_short_fractions_and_whole_numbers_are_exact_beside_an_offset():
     assert_close(fit.params.weight, np.array([[-4.0, 4]]), rtol=1e-6)
 
 
+@pytest.mark.long
 def test_validation_added_to_the_default_recipe_scores_the_optimum():
     x, y = RNG(0).normal(size=(60, 20)), RNG(1).normal(size=60)  # Zeros would score better.
     data, held = jn.Data(x[:40], y[:40]), jn.Data(x[40:], y[40:])
@@ -172,6 +174,7 @@ def with_filler(value, columns=(0,)):
     return OVERLAPPING.take(slice(1, None)), jn.Data(x, y)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("value", [1e9, 999_999_999_999, 1e20, 9.97e36])
 @pytest.mark.parametrize("columns", [(0,), (0, 1)])
 def test_a_far_value_does_not_stall_a_logistic_regression(value, columns):
@@ -189,6 +192,7 @@ class Poisson(jn.Cost):
         return jnp.exp(outputs) - targets * outputs
 
 
+@pytest.mark.long
 def test_a_far_value_does_not_stall_a_loss_of_ones_own():
     x = RNG(0).normal(size=(100, 2))
     y = RNG(1).poisson(np.exp(x[:, 0]))
@@ -198,6 +202,7 @@ def test_a_far_value_does_not_stall_a_loss_of_ones_own():
     assert_close(fit.params, expected.params, atol=1e-7)
 
 
+@pytest.mark.long
 def test_what_cannot_reach_its_optimum_says_so():
     x = OVERLAPPING.x.copy()
     x[0] = 1e30

@@ -48,6 +48,7 @@ def assert_same_fit(a, b):
     assert_same(vars(a.history), vars(b.history))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("choice", list(all_pairs()), ids=lambda choice: "".join(map(str, choice)))
 def test_options_in_pairs_save_load_and_resume_exactly(choice, tmp_path):
     options = {name: values[at] for (name, values), at in zip(OPTIONS.items(), choice, strict=True)}
@@ -99,6 +100,7 @@ def test_an_interrupted_fit_keeps_its_best_and_resumes_to_the_same_end(monkeypat
     assert_same_fit(jn.resume(partial, IRIS), whole)
 
 
+@pytest.mark.long
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
 def test_a_real_ctrl_c_ends_a_fit_that_would_run_for_a_minute():
     code = """

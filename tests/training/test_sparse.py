@@ -24,6 +24,7 @@ CASES = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("case", CASES)
 def test_the_optimum_is_that_of_the_dense_rows(case):
     model, y, cost = CASES[case]
@@ -36,6 +37,7 @@ def test_the_optimum_is_that_of_the_dense_rows(case):
     assert_close(fit.predict(X), fit.predict(X.toarray()), atol=1e-9)
 
 
+@pytest.mark.long
 def test_mini_batches_take_the_same_steps_and_resume_from_a_file(tmp_path):
     def fitted(x, steps, **more):
         recipe = jn.Recipe(sgd(0.5), steps=steps, batch_size=128, dtype="float64")
@@ -60,6 +62,7 @@ def test_any_layout_gives_the_same_fit_and_is_left_as_it_was():
     assert halves.nnz == 2 * X.nnz
 
 
+@pytest.mark.long
 def test_start_and_end_times_are_told_apart():
     rng = np.random.default_rng(0)
     start, duration = 1.7e12 + rng.integers(10**11, size=3000), rng.integers(4, size=3000)
@@ -78,6 +81,7 @@ def test_a_gap_is_refused_with_its_row():
         jn.fit(LOGISTIC, jn.Data(x, LABELS))
 
 
+@pytest.mark.long
 def test_hashed_text_fits_in_far_less_than_its_dense_size():
     peak = python(
         """

@@ -57,6 +57,7 @@ def test_a_streak_survives_a_file(tmp_path):
     assert jn.resume(jn.load(tmp_path / "part", stop=rule), LINE, steps=99).steps == whole.steps
 
 
+@pytest.mark.long
 def test_each_patience_goes_by_its_own_tolerance():
     def steps(*stop):
         recipe = jn.Recipe(adam(), epochs=400, batch_size=50, validation=0.2, stop=stop)

@@ -50,6 +50,7 @@ def test_an_attribute_counts_as_it_is_now(compilations):
     assert np.diff(runs.params.bias.ravel()) > 2
 
 
+@pytest.mark.long
 def test_a_closed_over_array_counts_as_it_is_now():
     taus = aligned_empty((200, 1), float)  # XLA reads such an array in place.
     taus[:] = 0.1
@@ -64,6 +65,7 @@ def test_a_closed_over_array_counts_as_it_is_now():
     assert [*shares, share_below(cost)] == pytest.approx([0.1, 0.9, 0.1], abs=0.02)
 
 
+@pytest.mark.long
 def test_an_activation_counts_as_it_is_now_in_predict_too():
     slope = 1.0
     model = jn.MLP((3,), lambda z: jnp.tanh(slope * z))
@@ -101,6 +103,7 @@ def test_a_schedule_counts_as_it_is_now():
         assert jn.fit(LINEAR, LINE, recipe=recipe).params.bias[0] == pytest.approx(5 * rate)
 
 
+@pytest.mark.long
 def test_a_resumed_fit_forgets_the_best_under_a_cost_that_has_changed():
     cost = Quantile(0.02)
     first = jn.fit(LINEAR, NOISY, cost, replace(DESCENT, keep="best"))
@@ -109,6 +112,7 @@ def test_a_resumed_fit_forgets_the_best_under_a_cost_that_has_changed():
     assert (NOISY.y < second.predict(X)).mean() == pytest.approx(0.5, abs=0.02)
 
 
+@pytest.mark.long
 def test_a_checkpoint_knows_a_costs_arrays_in_another_process(tmp_path):
     code = """
 import sys, jax, numpy as np, jaxnn as jn
@@ -126,6 +130,7 @@ except ValueError as error:
     assert [python(code, tmp_path, value).strip() for value in (1, 1, 2)] == ["1", "1", "True"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("model", [jn.MLP((16,), "tanh"), jn.UESMANN((16,), "tanh", "linear")])
 def test_a_cost_that_differentiates_the_model_sees_the_users_units(model):
     def decay(params, model, data):  # u' + u = 0 and u(0) = 1.
@@ -161,6 +166,7 @@ class Pulled(jn.SquaredError):
         return super().__call__(params, model, data) + jax.tree.leaves(params)[0].sum() ** 2
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("cost", [Lasso(), Huber(), Root(), Pulled()], ids=type)
 @pytest.mark.parametrize("model", [LINEAR, jn.MLP((4,), "tanh")], ids=["linear", "mlp"])
 def test_each_override_acts_in_the_users_units(model, cost):
@@ -170,6 +176,7 @@ def test_each_override_acts_in_the_users_units(model, cost):
     assert fit.cost < 0.8 * fit.history[0]
 
 
+@pytest.mark.long
 def test_a_penalty_of_ones_own_reaches_its_optimum_on_collinear_columns():
     class OnFirst(jn.SquaredError):
         def penalty(self, params, total_weight):
@@ -179,6 +186,7 @@ def test_a_penalty_of_ones_own_reaches_its_optimum_on_collinear_columns():
     assert_close(fit.params.weight, np.array([[0.0, 2]]), atol=1e-6)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("y", [IRIS.y, IRIS.y == 1], ids=["softmax", "sigmoid"])
 def test_a_cross_entropys_own_loss_acts(y):
     class Doubled(jn.CrossEntropy):
@@ -190,6 +198,7 @@ def test_a_cross_entropys_own_loss_acts(y):
     assert doubled.cost == pytest.approx(2 * plain.cost)
 
 
+@pytest.mark.long
 def test_a_subclass_with_its_own_equation_gets_raw_inputs(tmp_path):
     class Exponential(jn.LinearRegression):
         def logits(self, params, x):
@@ -212,6 +221,7 @@ def rmse(params, model, data):
     return jnp.sqrt(jnp.mean((model.apply(params, data.x) - data.y) ** 2))
 
 
+@pytest.mark.long
 def test_a_function_sees_each_batch_whole_and_unpadded():
     recipe = jn.Recipe(sgd(0.1), epochs=1, batch_size=75, shuffle="none")
     params = jn.Layer(np.zeros((1, 2)), np.zeros(1))
@@ -274,6 +284,7 @@ def test_a_costs_own_fields_come_before_l2():
     assert (Bare(3).l2, jn.SquaredError(3).l2) == (3, 3)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "setting",
     [

@@ -38,6 +38,7 @@ def watched():
     return jn.fit(IRIS_NET, IRIS, recipe=RECIPE, watch=WATCH)
 
 
+@pytest.mark.long
 def test_each_point_is_what_a_fit_of_that_length_gives(watched):
     accuracy, own = watched.watched["test accuracy"], watched.watched["own"]
     assert_same(accuracy.steps, watched.history.steps)
@@ -50,6 +51,7 @@ def test_each_point_is_what_a_fit_of_that_length_gives(watched):
     assert point["rows"] == 120 and point["rows"].dtype.kind == "i"
 
 
+@pytest.mark.long
 def test_watching_changes_neither_the_fit_nor_its_history(watched):
     assert_same(watched.params, jn.fit(IRIS_NET, IRIS, recipe=RECIPE).params)
     arguments = (jn.UESMANN((2,)), XOR_AND, None, online(8 * 9001))  # Its history thins out.
@@ -58,6 +60,7 @@ def test_watching_changes_neither_the_fit_nor_its_history(watched):
     assert_same(fit.watched["mse"].steps, 8 * np.arange(1, 9002))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "model",
     [jn.LinearRegression(), jn.MLP((4,), "tanh"), jn.UESMANN((3,), output="linear")],
@@ -76,6 +79,7 @@ def test_a_watch_sees_the_users_units_even_beside_a_large_shift(model):
     assert fit.watched["x"].last == 1.7e9 + 3
 
 
+@pytest.mark.long
 def test_records_go_through_files_and_resumes(watched, tmp_path):
     part = jn.fit(IRIS_NET, IRIS, recipe=replace(RECIPE, epochs=4), watch=WATCH)
     assert_same_records(jn.resume(part, IRIS, epochs=6), watched)
@@ -117,6 +121,7 @@ def test_a_population_has_nan_where_a_member_has_stopped(tmp_path):
         jn.fit_many(*arguments, seeds=range(3), watch=watch, checkpoint=tmp_path / "blocks")
 
 
+@pytest.mark.long
 def test_each_fold_is_watched_on_its_own_rows():
     folds, recipe = jn.datasets.folds(IRIS, 3), replace(RECIPE, validation="zero_weight")
     watch = {"train": "accuracy", "held": jn.Watch("accuracy", "validation")}
@@ -127,6 +132,7 @@ def test_each_fold_is_watched_on_its_own_rows():
             assert fit.watched[name].last == pytest.approx(expected)
 
 
+@pytest.mark.long
 def test_a_watch_means_what_it_computes_now_and_its_interval_compiles_nothing(compilations):
     def last(every):
         watch = {"it": jn.Watch(lambda params, *_: factor * params.bias, every=every)}
@@ -140,6 +146,7 @@ def test_a_watch_means_what_it_computes_now_and_its_interval_compiles_nothing(co
     assert last(1) == pytest.approx(3)
 
 
+@pytest.mark.long
 def test_many_rows_are_watched_in_pieces(watched, monkeypatch):
     monkeypatch.setattr(watching, "MOST_ACTIVATIONS", 0)
     monkeypatch.setattr(watching, "piece_size", lambda activations: 16)
