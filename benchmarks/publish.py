@@ -111,12 +111,10 @@ _HEADERS["statistical"] = _HEADERS["populations"] = _HEADERS["headline"]
 
 
 def write(suite, rows):
-    """Python 3.11, with its older JAX, has a table of its own."""
-    key = f"{suite}-3.11" if platform.python_version_tuple()[:2] == ("3", "11") else suite
     lines = [machine(), "", _HEADERS[suite]]
     lines += [f"| {' | '.join(row.cells(suite))} |" for row in rows]
-    replace_block(key, lines)
-    if key == "headline":
+    replace_block(suite, lines)
+    if suite == "headline":
         _chart([row for row in rows if row.ratio]).savefig(DOCS / "performance.png")
 
 
