@@ -144,6 +144,11 @@ def machine():
     return f"{machine}; Python {platform.python_version()}, {', '.join(libraries)}."
 
 
+def _short(peer):
+    """Without scikit-learn's solver, and without Markdown."""
+    return peer.split()[0].rstrip(",") if peer.startswith("scikit") else peer.replace("`", "")
+
+
 def _chart(rows):
     from jaxnn.plot import style
 
@@ -153,7 +158,7 @@ def _chart(rows):
     bars = axes.barh(titles, [row.ratio - 1 for row in rows], left=1, color=colours)
     axes.bar_label(
         bars,
-        [f"{row.ratio:.1f}× {row.fastest.split()[0].rstrip(',')}" for row in rows],
+        [f"{row.ratio:.1f}× {_short(row.fastest)}" for row in rows],
         padding=4,
         fontsize=8,
     )
