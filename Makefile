@@ -1,4 +1,5 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
+NEWEST_PYTHON ?= python3.15
 VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist worksteal
@@ -32,7 +33,7 @@ bench: $(VENV)/installed
 
 # Installs a wheel as a new user would: outside the checkout, with unpinned dependencies.
 wheel-check: $(VENV)/installed
-	PYTHON=$(PYTHON) bash .ci/check-wheel $(BIN)/python
+	PYTHON=$(NEWEST_PYTHON) bash .ci/check-wheel $(BIN)/python
 
 $(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
