@@ -6,11 +6,9 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.experimental.xla_metadata import set_xla_metadata
 
 from jaxnn.data import Data, picked
 from jaxnn.hashing import key_of
-from jaxnn.models.layers import identity
 from jaxnn.shapes import Count, Scalar
 from jaxnn.training.loop import scalars
 from jaxnn.training.loop.clock import Clock, quotient
@@ -81,7 +79,7 @@ def descend(members: Members, window: Window, state: State, clock: Clock, stop: 
 def _on_batches(
     members: Members, window: Window, point: Point, clock: Clock, stop: Scalar
 ) -> Point:
-    """Loop over `Member.step`, split into scalars and fused into one kernel where it is tiny."""
+    """Loop over `Member.step`, split into scalars where it is tiny."""
     spec, rows_axis = members.spec, -1 if members.inputs.seed.ndim else None
     start, stop = clock.step - window.first, stop - window.first
     before = window.first - clock.origin
@@ -89,7 +87,7 @@ def _on_batches(
     def step(point: Point, numbers: Inputs, *batch: Any) -> Point:
         return Member(spec, numbers).step(point, *batch)
 
-    def loop(step: Callable[..., Point], wrap: Callable[..., Any], point: Point) -> Point:
+    def loop(step: Callable[..., Point], point: Point) -> Point:
         def body(index: Scalar, point: Point) -> Point:
             def one(point: Point, inputs: Inputs, rows: jax.Array | None) -> Point:
                 return step(point, *_read_by_step(spec, inputs, rows, before + index, clock.origin))
@@ -101,13 +99,13 @@ def _on_batches(
                 )
             return members.vmap(one, 0, members.axes, rows_axis)(point, members.inputs, rows)
 
-        return wrap(lambda point: jax.lax.fori_loop(start, stop, wrap(body), point))(point)
+        return jax.lax.fori_loop(start, stop, body, point)
 
     scalar_step = _scalar_version(members, step, point)
     if scalar_step is None:
-        return loop(step, identity, point)
+        return loop(step, point)
     point = members.vmap(scalars.split, 0)(point)
-    point = loop(scalar_step, _one_kernel if spec.on_cpu else identity, point)
+    point = loop(scalar_step, point)
     return members.vmap(scalars.join, 0)(point)
 
 
@@ -149,19 +147,3 @@ def _scalar_version(
         return jax.tree.unflatten(jax.tree.structure(point), results)
 
     return scalar_step
-
-
-def _one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Ask XLA's CPU backend to compile `function` as a single kernel.
-
-    It otherwise launches each fused operation apart. On JAX 0.10 the mark doubles the speed of a
-    population of tiny networks; on 0.12 it gains nothing. It is an undocumented hint, and results
-    do not depend on it.
-    """
-
-    def marked(*arguments: Any) -> Any:
-        (first, *rest), structure = jax.tree.flatten(jax.jit(function)(*arguments))
-        first = set_xla_metadata(first, xla_cpu_small_call="true", inlineable="false")
-        return jax.tree.unflatten(structure, [first, *rest])
-
-    return marked
