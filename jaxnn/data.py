@@ -37,7 +37,7 @@ class Data:
     h: Any = None
     weight: Any = None
 
-    def take(self, rows: Any) -> "Data":
+    def take(self, rows: Any) -> Data:
         """The rows that an index array, a mask or a slice picks."""
         fields = (self.x, self.y, self.h, self.weight)
         return Data(*(f if np.ndim(f) == 0 else _indexable(f)[rows] for f in fields))
@@ -129,7 +129,7 @@ def require_finite(name: str, array: np.ndarray, first_row: int = 0) -> None:
     if array.dtype.kind != "f":
         return
     if is_sparse(array):
-        if not np.isfinite(array.data).all():  # type: ignore[call-overload]
+        if not np.isfinite(array.data).all():
             entries = array.tocoo()  # type: ignore[attr-defined]
             row = int(entries.row[np.isfinite(entries.data).argmin()])
             require_finite(name, dense(array[[row]]), first_row + row)
@@ -179,10 +179,10 @@ def flattened(x: np.ndarray) -> Matrix:
 def holds_exactly(dtype: DTypeLike, values: np.ndarray) -> bool:
     """Whether all `values` are whole numbers, in the range where `dtype` has every one."""
     if np.dtype(dtype).kind == "f":
-        high = 2 ** (np.finfo(dtype).nmant + 1)  # type: ignore[arg-type]
+        high = 2 ** (np.finfo(dtype).nmant + 1)
         low = -high
     else:
-        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max  # type: ignore[type-var]
+        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
     is_whole = values.dtype.kind != "f" or (values == np.floor(values)).all()
     return bool(
         is_whole and low <= values.min(initial=0).item() <= values.max(initial=0).item() <= high

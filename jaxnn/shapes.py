@@ -1,22 +1,22 @@
 """Array types that say their shapes."""
 
-from typing import Annotated, TypeAlias
+from typing import Annotated
 
 import jax
 import numpy as np
 
 # On the host.
-Matrix: TypeAlias = Annotated[np.ndarray, "(rows, columns)"]
-PerRow: TypeAlias = Annotated[np.ndarray, "(rows,)"]
-PerColumn: TypeAlias = Annotated[np.ndarray, "(columns,)"]
-PerMember: TypeAlias = Annotated[np.ndarray, "(members,)"]
-RowNumbers: TypeAlias = Annotated[np.ndarray, "(picked,), whole"]
+type Matrix = Annotated[np.ndarray, "(rows, columns)"]
+type PerRow = Annotated[np.ndarray, "(rows,)"]
+type PerColumn = Annotated[np.ndarray, "(columns,)"]
+type PerMember = Annotated[np.ndarray, "(members,)"]
+type RowNumbers = Annotated[np.ndarray, "(picked,), whole"]
 
 # While tracing, for one member.
-Scalar: TypeAlias = Annotated[jax.Array, "()"]
-Batch: TypeAlias = Annotated[jax.Array, "(rows, columns)"]
+type Scalar = Annotated[jax.Array, "()"]
+type Batch = Annotated[jax.Array, "(rows, columns)"]
 
 # Made on the host, and then traced.
-Number: TypeAlias = Annotated[jax.Array | float, "()"]
-Count: TypeAlias = Annotated[jax.Array | np.int32 | int, "()"]
-Array: TypeAlias = jax.Array | np.ndarray
+type Number = Annotated[jax.Array | float, "()"]
+type Count = Annotated[jax.Array | np.int32 | int, "()"]
+type Array = jax.Array | np.ndarray

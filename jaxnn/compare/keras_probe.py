@@ -132,7 +132,7 @@ class KerasProbe:
             try:
                 self._cost(rows, as_labels=False)
                 self._is_sparse = False
-            except (ValueError, tf.errors.InvalidArgumentError):
+            except ValueError, tf.errors.InvalidArgumentError:
                 self._is_sparse = True
         return self._is_sparse
 

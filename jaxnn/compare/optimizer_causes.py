@@ -1,6 +1,5 @@
 """Finds the changes to Keras's optimizer after which it takes jaxnn's steps."""
 
-import inspect
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,6 +12,7 @@ from jaxnn.compare.gaps import TRAJECTORY_SLACK, moved, relative_gap, step_floor
 from jaxnn.compare.keras_probe import KerasProbe
 from jaxnn.data import Data
 from jaxnn.models import Params
+from jaxnn.runtime.signatures import signature_of
 from jaxnn.training.recipe.optimizer import Optimizer, OptimizerLike
 
 _MOST_CAUSES = 3
@@ -93,7 +93,7 @@ def _settings_of(optimizer: OptimizerLike) -> dict[str, Any]:
     """With its factory's defaults. A ready-made Optax optimizer shows none."""
     if not isinstance(optimizer, Optimizer):
         return {}
-    bound = inspect.signature(optimizer.factory).bind(**optimizer.arguments)
+    bound = signature_of(optimizer.factory).bind(**optimizer.arguments)
     bound.apply_defaults()
     return {k: v for k, v in bound.arguments.items() if v is None or isinstance(v, int | float)}
 

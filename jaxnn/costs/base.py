@@ -1,7 +1,7 @@
 """The base of all costs."""
 
 import copy
-import inspect
+from annotationlib import Format, get_annotations
 from collections.abc import Hashable
 from dataclasses import Field, dataclass, field
 from functools import partial
@@ -62,7 +62,7 @@ class Cost:
 
     def __init_subclass__(cls, **settings: Any) -> None:
         super().__init_subclass__(**settings)
-        own = inspect.get_annotations(cls)
+        own = get_annotations(cls, format=Format.FORWARDREF)
         has_fields = any("ClassVar" not in str(kind) for kind in own.values())
         if has_fields and "l2" not in own and "__init__" not in vars(cls):
             cls.__annotations__ = {**own, "l2": Any}
@@ -132,7 +132,7 @@ class Cost:
 
 def _declare_fields(kind: type) -> None:
     """Give a plain class the arguments of a dataclass, without the limits of one."""
-    for name in inspect.get_annotations(kind):
+    for name in get_annotations(kind, format=Format.FORWARDREF):
         if not isinstance(default := vars(kind).get(name), Hashable):
             setattr(kind, name, field(default_factory=partial(copy.copy, default)))
     dataclass(frozen=True)(kind)

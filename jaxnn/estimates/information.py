@@ -32,7 +32,7 @@ class Coordinates:
     is_mild: bool  # The matrix is well enough conditioned to be applied to a sum over rows.
 
     @classmethod
-    def of(cls, x: Matrix, weight: PerRow, intercept: bool) -> "Coordinates":
+    def of(cls, x: Matrix, weight: PerRow, intercept: bool) -> Coordinates:
         share = weight / weight.sum()
         shift = column_means(x, share) if intercept else np.zeros(x.shape[1])
         matrix, spread, is_mild, rank = whitening(x, shift, share, keep_flat=True)

@@ -145,7 +145,7 @@ class Inference:
             ends = (squash(kind, logits + side * reach).reshape(estimate.shape) for side in (-1, 1))
             return Interval(estimate, *ends)
 
-    def withheld(self, reason: str, note: str) -> "Inference":
+    def withheld(self, reason: str, note: str) -> Inference:
         """With the estimates alone."""
         blank, reasons = np.full(len(self.terms), np.nan), [reason] * len(self.terms)
         changes: Any = {"standard_error": blank, "reasons": reasons, "notes": [note], "aic": np.nan}

@@ -127,7 +127,7 @@ class MLP(Network):
     def has_training_mode(self) -> bool:
         return self.dropout > 0 or overrides(self, "in_training", "is_state")
 
-    def in_training(self, key: jax.Array) -> "MLP":
+    def in_training(self, key: jax.Array) -> MLP:
         """A copy that drops the units which `key` picks."""
         return require.with_fields(self, _key=key)
 

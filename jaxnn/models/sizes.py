@@ -54,7 +54,9 @@ def initial(model: Any, key: jax.Array, signature: Signature, dtype: str) -> Par
         return jnp.asarray(leaf, own.name.replace("64", "32"))  # One type in both precisions.
 
     leaves, structure = jax.tree.flatten(params)
-    return jax.tree.unflatten(structure, map(typed, leaves, state_flags(model, params)))
+    return jax.tree.unflatten(
+        structure, map(typed, leaves, state_flags(model, params), strict=True)
+    )
 
 
 def type_in(dtype: str, leaf: Any) -> np.dtype:

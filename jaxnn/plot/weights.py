@@ -222,7 +222,12 @@ def _path(fit: Fit) -> Matrix:
         watch, leaves = fit.problem.watches[name], jax.tree.leaves(own.kept)
         is_alike = list(map(np.shape, leaves)) == list(map(np.shape, kept))
         is_same = is_alike and all(
-            map(partial(np.allclose, rtol=1e-3, atol=1e-5, equal_nan=True), leaves, kept)
+            map(
+                partial(np.allclose, rtol=1e-3, atol=1e-5, equal_nan=True),
+                leaves,
+                kept,
+                strict=True,
+            )
         )
         if is_same or getattr(watch, "function", None) == "params":
             leaves = jax.tree.leaves(parted(fit.model, own.values)[0])

@@ -143,7 +143,7 @@ def _length(data: Any) -> int:
     """1 for what has none, which `prepare` will refuse."""
     try:
         return count_rows(data.x)
-    except (AttributeError, TypeError):
+    except AttributeError, TypeError:
         return 1
 
 

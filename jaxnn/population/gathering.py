@@ -99,6 +99,8 @@ def _joined(outcomes: Sequence[Outcome]) -> Outcome:
         is_whole = len(log.steps) == len(whole)  # Most are, and padding would copy them.
         return Log(None, log.values if is_whole else jax.tree.map(padded, log.values))
 
-    parts = (outcome.with_logs(map(lengthened, outcome.logs, steps)) for outcome in outcomes)
+    parts = (
+        outcome.with_logs(map(lengthened, outcome.logs, steps, strict=True)) for outcome in outcomes
+    )
     whole = jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
     return whole.with_logs(Log(own, log.values) for own, log in zip(steps, whole.logs, strict=True))

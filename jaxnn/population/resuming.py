@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,10 +26,8 @@ from jaxnn.training.results.fit import Fit
 from jaxnn.training.results.population import GROUP, PROBLEM, ROW, SEED, Population, places_alike
 from jaxnn.training.resume import More, Sequel, resume_fit
 
-Result = TypeVar("Result", Fit, Population)
 
-
-def resume(
+def resume[Result: (Fit, Population)](
     fit: Result,
     data: Data | Sequence[Data],
     *,

@@ -90,7 +90,7 @@ class TrialReport:
         return "\n".join(lines)
 
     @classmethod
-    def load(cls, folder: PathLike) -> "TrialReport":
+    def load(cls, folder: PathLike) -> TrialReport:
         """The report that `Trials.save` left in `folder`."""
         path = Path(folder) / _REPORT_NAME
         try:
@@ -237,7 +237,7 @@ def trials(
     parts = (runs[at : at + step] for at in range(0, len(runs), step))
     figures = np.concatenate([_figures(part.predict, rows, tolerance) for part in parts], axis=1)
     columns = (runs.seeds, np.ceil(runs.epochs).astype(int), _met(runs), figures.T)
-    tries = tuple(map(_try, *(column.tolist() for column in columns)))
+    tries = tuple(map(_try, *(column.tolist() for column in columns), strict=True))
     return Trials(TrialReport(tries, seconds), runs, data, tolerance)
 
 

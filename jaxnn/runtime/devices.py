@@ -8,7 +8,7 @@ import jax
 
 
 def default_device() -> Any:
-    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
+    chosen = jax.config.jax_default_device
     return _first_device(chosen) if chosen is None or isinstance(chosen, str) else chosen
 
 

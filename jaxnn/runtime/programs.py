@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 
@@ -22,7 +22,7 @@ _ON_PROCESSOR = {
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
 }
 
-Source: TypeAlias = tuple[Callable[..., Any], tuple[Any, ...]]
+type Source = tuple[Callable[..., Any], tuple[Any, ...]]
 """A function, and arguments of the shapes that it is to take."""
 
 
@@ -43,7 +43,7 @@ def program(key: Hashable, source: Callable[[], Source], dtype: str, *, stock: b
     `key` must cover all that shapes the program, in its `repr` too. Only `stock` programs, which
     hold none of the user's code, are stored.
     """
-    if jax.config.jax_disable_jit:  # type: ignore[attr-defined]
+    if jax.config.jax_disable_jit:
         return Program(*source())
     slot = _slot(key, dtype, device := default_device())
     with slot.lock:

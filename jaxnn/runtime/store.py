@@ -50,7 +50,7 @@ class Entry:
     device: jax.Device
 
     @classmethod
-    def of(cls, key: Hashable, device: jax.Device) -> "Entry | None":
+    def of(cls, key: Hashable, device: jax.Device) -> Entry | None:
         if (place := folder()) is None or not _code_digest(_PACKAGE):
             return None
         text = repr((key, _surroundings(device)))

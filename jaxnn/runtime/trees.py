@@ -1,15 +1,13 @@
 """Pytrees: choosing between two, and naming their leaves for a file."""
 
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-Tree = TypeVar("Tree")
 
-
-def select(condition: jax.Array, if_true: Tree, if_false: Tree) -> Tree:
+def select[Tree](condition: jax.Array, if_true: Tree, if_false: Tree) -> Tree:
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
 
 

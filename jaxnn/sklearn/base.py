@@ -4,7 +4,7 @@ import functools
 import numbers
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, ClassVar, TypeAlias, TypeVar, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,11 +23,10 @@ from jaxnn.sparse import as_csr, dense, is_sparse
 from jaxnn.training.results.fit import Fit
 from jaxnn.training.results.population import Population
 
-Values: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix
-Method = TypeVar("Method", bound=Callable[..., Any])
+type Values = ArrayLike | sparse.sparray | sparse.spmatrix
 
 
-def all_or_nothing(fit: Method) -> Method:
+def all_or_nothing[Method: Callable[..., Any]](fit: Method) -> Method:
     """Leave the estimator as it was if `fit` fails, never an old model under new labels."""
 
     @functools.wraps(fit)

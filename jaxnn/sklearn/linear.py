@@ -46,7 +46,7 @@ class _Linear(Regressor):
         """Learn from `X` and `y`, `(rows,)` or `(rows, outputs)`. Gives the estimator."""
         data = self._rows(X, y, sample_weight, reset=True)
         total = len(data.x) if data.weight is None else data.weight.sum()
-        cost = self._cost(require.number("alpha", self.alpha), total)  # type: ignore[attr-defined]
+        cost = self._cost(require.number("alpha", self.alpha), total)
         model = models.LinearRegression(self.fit_intercept, link=self._link)
         limits = (getattr(self, name, None) for name in ("tol", "max_iter"))
         self.fits_ = [fitted(model, data, cost, *limits)]

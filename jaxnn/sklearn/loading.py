@@ -36,7 +36,7 @@ def load(path: PathLike, **custom: Any) -> Any:
             for name in estimator._saved_attributes
             if name in notes["fitted"]
         }
-    except (TypeError, KeyError):
+    except TypeError, KeyError:
         raise ValueError(f"{path} holds no estimator; load it with jaxnn.load") from None
     fits = list(result) if isinstance(result, Population) else [result]
     vars(estimator).update(fitted, fits_=fits, n_features_in_=fits[0].problem.n_inputs)

@@ -28,7 +28,7 @@ class SparseRows:
     longest: int = field(metadata={"static": True})  # At least the chunks of any row.
 
     @classmethod
-    def of(cls, table: Any, shift: np.ndarray | None = None, dtype: Any = float) -> "SparseRows":
+    def of(cls, table: Any, shift: np.ndarray | None = None, dtype: Any = float) -> SparseRows:
         """From SciPy's compressed rows."""
         counts = np.diff(table.indptr)
         length = 1 << min(int(counts.mean() / 3 + 1).bit_length() - 1, 4)
@@ -58,7 +58,7 @@ class SparseRows:
     def __len__(self) -> int:
         return len(self.starts) - 1
 
-    def __getitem__(self, rows: Any) -> "SparseRows":
+    def __getitem__(self, rows: Any) -> SparseRows:
         """The rows that a slice or an array picks, each in as many chunks as the longest has."""
         starts = jnp.asarray(self.starts)
         first, ends = starts[:-1][rows][:, None], starts[1:][rows][:, None]
@@ -76,7 +76,7 @@ class SparseRows:
             starts=numbers * self.longest,
         )
 
-    def __sub__(self, row: Array) -> "SparseRows":
+    def __sub__(self, row: Array) -> SparseRows:
         return replace(self, shift=self.shift + row.ravel())
 
     def __matmul__(self, matrix: Array) -> jax.Array:

@@ -52,7 +52,7 @@ class Dataset:
         x = pd.DataFrame(self.train.x, columns=self.schema.inputs, copy=False)
         return replace(self.train, x=x)
 
-    def tested_on(self, path: Path, dialect: Dialect) -> "Dataset":
+    def tested_on(self, path: Path, dialect: Dialect) -> Dataset:
         """With another table for its held-out rows."""
         rows, notes = self.schema.rows_of(self.schema.read(path, dialect), labelled=True)
         return replace(self, held_out=rows, notes=self.notes + [f"{path}: {own}" for own in notes])
@@ -79,7 +79,7 @@ class Roles(NamedTuple):
         ignore: Sequence[str] = (),
         categorical: Sequence[str] = (),
         numeric: Sequence[str] = (),
-    ) -> "Roles":
+    ) -> Roles:
         categories = set(table.find_all(categorical, "categorical"))
         numbers = set(table.find_all(numeric, "numeric"))
         if both := categories & numbers:

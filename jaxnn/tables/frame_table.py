@@ -15,7 +15,7 @@ class FrameTable(Table):
     frame: pd.DataFrame
 
     @classmethod
-    def of(cls, frame: pd.DataFrame) -> "FrameTable":
+    def of(cls, frame: pd.DataFrame) -> FrameTable:
         """Columns that pandas has merely counted are named 1, 2, 3, as a file's would be."""
         names = [str(name).strip() for name in frame.columns]
         if not (has_header := names != list(map(str, range(len(names))))):

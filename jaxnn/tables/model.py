@@ -31,7 +31,7 @@ class TableModel:
     learner: Fit | Blend
 
     @classmethod
-    def fit(cls, dataset: Dataset, settings: Settings) -> tuple["TableModel", list[str]]:
+    def fit(cls, dataset: Dataset, settings: Settings) -> tuple[TableModel, list[str]]:
         """And notes on what was decided. `settings` are `settled`."""
         schema = dataset.schema
         if settings.model == "auto":
@@ -50,7 +50,7 @@ class TableModel:
         if self.is_regression:
             return "logistic" if self.schema.classes else "linear"
         names = {kind: name for name, kind in MODULATED.items()}
-        return names.get(type(self.learner.model), "mlp")  # type: ignore[arg-type]
+        return names.get(type(self.learner.model), "mlp")
 
     @property
     def is_regression(self) -> bool:
@@ -91,7 +91,7 @@ class TableModel:
         io.save(replace(self.learner, problem=problem), path, notes=notes)
 
     @classmethod
-    def restored(cls, result: Any, notes: Any, path: PathLike) -> "TableModel":
+    def restored(cls, result: Any, notes: Any, path: PathLike) -> TableModel:
         """From what `io.load_with_notes` gives."""
         schema = Schema.from_notes(notes, path)
         if "auto" not in notes:

@@ -56,11 +56,11 @@ class Schema:
         return {"table": asdict(self)}
 
     @classmethod
-    def from_notes(cls, notes: Any, path: object) -> "Schema":
+    def from_notes(cls, notes: Any, path: object) -> Schema:
         try:
             stored = notes["table"]
             return cls(**{**stored, "columns": [Column(**column) for column in stored["columns"]]})
-        except (TypeError, KeyError):
+        except TypeError, KeyError:
             raise ValueError(
                 f"{path} names no table columns: it was not written by `jaxnn fit`, nor by a "
                 "table estimator. Load it in Python, with jaxnn.load or jaxnn.sklearn.load."

@@ -36,7 +36,7 @@ class Settings:
         names = {"seed": "random_state", "progress": "verbose"}
         return {names.get(name, name): value for name, value in vars(self).items()}
 
-    def settled(self, schema: Schema, option: Callable[[str], str]) -> "Settings":
+    def settled(self, schema: Schema, option: Callable[[str], str]) -> Settings:
         """With a model, and refused if they clash. `option` spells a setting for a message."""
         regression = "logistic" if schema.classes else "linear"
         model = self.model or ("uesmann" if schema.modulator else regression)

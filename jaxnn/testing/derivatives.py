@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 
@@ -56,7 +57,7 @@ def _check(sampler: Sampler, judged: Sampler, tolerance: float, what: str) -> No
     mix = sampler.rng.uniform(0.5, 1.5, shape)
 
     def scalar(flat: jax.Array) -> Scalar:
-        return (mix * judged.evaluate(with_state(unravel(flat)), data)).sum()
+        return jnp.sum(mix * judged.evaluate(with_state(unravel(flat)), data))
 
     value, gradient = jax.jit(scalar), jax.jit(jax.grad(scalar))
     points = {

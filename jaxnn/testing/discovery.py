@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from types import ModuleType
 
 from jaxnn.costs import Cost
+from jaxnn.runtime.signatures import signature_of
 from jaxnn.testing.subjects import is_model, name_of
 
 
@@ -42,4 +43,4 @@ def _needs_checks(member: object) -> bool:
 def _takes_cost_arguments(function: object, skip: int) -> bool:
     if not inspect.isfunction(function):
         return False
-    return list(inspect.signature(function).parameters)[skip:][:3] == ["params", "model", "data"]
+    return list(signature_of(function).parameters)[skip:][:3] == ["params", "model", "data"]

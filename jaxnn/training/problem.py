@@ -94,11 +94,11 @@ class Problem:
     total_steps: int = field(default=_ABSENT, metadata=_UNSAVED)
     spec: Spec = field(default=_ABSENT, metadata=_UNSAVED)
     # A regression that differs in its row weights alone, and whose scaling serves this one too.
-    family: "Problem | None" = field(default=None, metadata=_UNSAVED)
+    family: Problem | None = field(default=None, metadata=_UNSAVED)
     watched_bytes: int = field(default=0, metadata=_UNSAVED)  # At most, for one member.
     watched_shapes: dict[str, list[Any]] = field(default_factory=dict, metadata=_UNSAVED)
 
-    def remembered(self) -> "Problem":
+    def remembered(self) -> Problem:
         return require.with_fields(
             self, **dict.fromkeys(("rows", "init", "total_steps", "spec", "family"))
         )

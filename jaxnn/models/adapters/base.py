@@ -1,6 +1,5 @@
 """What the adapters share."""
 
-import inspect
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
@@ -14,6 +13,7 @@ from numpy.typing import ArrayLike
 from jaxnn import require
 from jaxnn.models.layers import OUTPUTS, squash
 from jaxnn.models.protocol import Params, output_kind, outputs_of
+from jaxnn.runtime.signatures import signature_of
 
 _MEANS_TRAINING = re.compile(r"(is_|in_)?train(ing)?(_mode)?|enable_dropout")
 _MEANS_PREDICTING = re.compile(r"(is_)?(deterministic|inference|eval(_mode)?|use_running_average)")
@@ -85,7 +85,7 @@ def mode_flags(names: Iterable[str], training: bool) -> dict[str, bool]:
 
 def arguments_of(call: Callable[..., Any]) -> list[str]:
     """Their names, after that of the input."""
-    return list(inspect.signature(call).parameters)[1:]
+    return list(signature_of(call).parameters)[1:]
 
 
 def in_words(text: str) -> str:

@@ -17,7 +17,7 @@ _KEY_NAMES = ("key", "rng", "rng_key", "dropout_key")
 Make = Callable[[jax.Array], Any]
 
 
-def from_equinox(make: Make, output: str = "linear") -> "EquinoxModel":
+def from_equinox(make: Make, output: str = "linear") -> EquinoxModel:
     """A function from a random key to a module that maps one row to logits, as a model.
 
     Its parameters are the module's arrays, as `eqx.filter(module, eqx.is_array)` leaves them. With

@@ -1,6 +1,5 @@
 """Flax's linen modules."""
 
-import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
 from functools import partial
@@ -10,11 +9,12 @@ import jax
 
 from jaxnn.models.adapters.base import Adapter, arguments_of, in_words, library_of, mode_flags
 from jaxnn.models.protocol import Params
+from jaxnn.runtime.signatures import signature_of
 
 
 def from_flax(
     module: Any, output: str = "linear", streams: Sequence[str] = ("dropout",)
-) -> "FlaxModel":
+) -> FlaxModel:
     """A linen module that maps a batch to logits, as a model.
 
     Its parameters are the module's variables, and every collection but "params" is state. An
@@ -85,7 +85,7 @@ class FlaxModel(Adapter):
 
         module, names = self.module, arguments_of(self.module.__call__)
         if flags := mode_flags(names, training):
-            second = inspect.signature(module.__call__).parameters[names[0]]
+            second = signature_of(module.__call__).parameters[names[0]]
             # By position where it can be, since Flax's transformations take no keywords.
             by_position = (
                 [flags.pop(names[0])]
@@ -103,7 +103,7 @@ def _in_mode(training: bool, call: Any, arguments: Any, named: Any, context: Any
     """Calls a layer with each flag that neither its caller nor its fields have set."""
     if context.method_name != "__call__":
         return call(*arguments, **named)
-    unbound = list(inspect.signature(context.module.__call__).parameters)[len(arguments) :]
+    unbound = list(signature_of(context.module.__call__).parameters)[len(arguments) :]
     unset = [name for name in unbound if getattr(context.module, name, None) is None]
     return call(*arguments, **mode_flags(unset, training) | named)
 

@@ -82,7 +82,7 @@ class Blend:
     @classmethod
     def restored(
         cls, fits: Population, effects: Any, encoding: Any, errors: Any, logs: Any, **numbers: Any
-    ) -> "Blend":
+    ) -> Blend:
         regression, *networks = fits
         folds = len(networks) // (len(numbers["weights"]) - 1)
         return cls(

@@ -21,7 +21,7 @@ class Effects:
     @classmethod
     def learn(
         cls, values: Matrix, sizes: dict[int, int], errors: Matrix, variances: Matrix
-    ) -> "Effects":
+    ) -> Effects:
         """`sizes` has each column's labels. `variances` are those expected of the `errors`."""
         labels = [values[:, column].astype(np.intp) for column in sizes]
         tables = [np.zeros((size + 1, errors.shape[1])) for size in sizes.values()]
@@ -73,7 +73,7 @@ def _shrunken(labels: PerRow, errors: PerRow, weight: PerRow, size: int) -> np.n
     """The variances of the noise and of the effects come from a one-way analysis of variance."""
     sums, totals = (np.bincount(labels, own, size) for own in (errors, weight))
     is_seen = totals > 0
-    between, count = (sums[is_seen] ** 2 / totals[is_seen]).sum(), is_seen.sum()
+    between, count = (sums[is_seen] ** 2 / totals[is_seen]).sum(), int(is_seen.sum())
     # Weighted by each row's variance, a surprise in a confident row would swamp all others.
     noise = max((errors @ errors) / weight.mean() - between, 0) / max(len(labels) - count, 1)
     spread = max(between - count * noise, 0) / totals.sum()

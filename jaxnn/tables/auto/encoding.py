@@ -48,7 +48,7 @@ class Number:
     has_gaps: bool
 
     @classmethod
-    def learn(cls, values: Matrix, column: int, part: str | None, ramps: int) -> "Number | None":
+    def learn(cls, values: Matrix, column: int, part: str | None, ramps: int) -> Number | None:
         """None if it never varies."""
         own = _part(values, column, part)
         if not len(known := np.sort(own[~np.isnan(own)])):
@@ -99,7 +99,7 @@ class Category:
     shares: np.ndarray  # Of the rows, for each flag.
 
     @classmethod
-    def learn(cls, values: Matrix, column: int) -> "Category | None":
+    def learn(cls, values: Matrix, column: int) -> Category | None:
         counts = np.bincount(values[:, column].astype(int))
         # Beside its effect, a small label's flag would let a network work out its rows' targets.
         least = max(100, len(values) / _MOST_FLAGS) if len(counts) > _MOST_FLAGS else 3
@@ -133,7 +133,7 @@ class Encoding:
     categories: Sequence[Category]
 
     @classmethod
-    def learn(cls, values: Matrix, columns: Sequence[Column]) -> "Encoding":
+    def learn(cls, values: Matrix, columns: Sequence[Column]) -> Encoding:
         plain = [at for at, column in enumerate(columns) if column.categories is None]
         parts = [(at, part) for at in plain if columns[at].is_date for part in dates.PARTS]
         ramps = int(np.clip(_AMPLE_RAMPS // max(len(plain) + len(parts), 1), 2, _MOST_RAMPS))
@@ -143,7 +143,7 @@ class Encoding:
         categories = [Category.learn(values, at) for at in labelled]
         return cls(list(filter(None, numbers)), list(filter(None, categories)))
 
-    def with_numbers(self, added: Matrix, first: int) -> "Encoding":
+    def with_numbers(self, added: Matrix, first: int) -> Encoding:
         """With columns that will follow the table's own, from the place `first` on."""
         ramps = int(np.clip(128 // added.shape[1], 2, _MOST_RAMPS))
         learned = filter(
@@ -153,7 +153,7 @@ class Encoding:
         return replace(self, numbers=[*self.numbers, *numbers])
 
     @classmethod
-    def restored(cls, numbers: Any, categories: Any) -> "Encoding":
+    def restored(cls, numbers: Any, categories: Any) -> Encoding:
         return cls([Number(**own) for own in numbers], [Category(**own) for own in categories])
 
     def for_regression(self, values: Matrix) -> Matrix:

@@ -19,7 +19,7 @@ class Errors:
     ranked: np.ndarray  # All errors over their size, in order; of very many, an even sample.
 
     @classmethod
-    def learn(cls, predicted: PerRow, y: PerRow) -> "Errors":
+    def learn(cls, predicted: PerRow, y: PerRow) -> Errors:
         errors, count = y - predicted, np.clip(len(y) // _LEAST_IN_A_GROUP, 1, _MOST_GROUPS)
         groups = np.array_split(np.argsort(predicted, kind="stable"), count)
         centres = np.array([np.median(predicted[rows]) for rows in groups])

@@ -14,7 +14,7 @@ class LogScale:
     most: float  # Of a logarithm. An exponential must not run away with a strange row.
 
     @classmethod
-    def learn(cls, y: PerRow) -> "LogScale | None":
+    def learn(cls, y: PerRow) -> LogScale | None:
         if y.min() <= 0:
             return None
         logs = np.log(y)
@@ -26,7 +26,7 @@ class LogScale:
     def targets(self, scores: np.ndarray) -> np.ndarray:
         return np.exp(np.minimum(self.shift + self.scale * scores, self.most))
 
-    def unbiased(self, scores: np.ndarray, y: PerRow) -> "LogScale":
+    def unbiased(self, scores: np.ndarray, y: PerRow) -> LogScale:
         """So that `targets` gives means, and not the medians that the logarithms lead to."""
         return replace(
             self, shift=self.shift + float(np.log(y.mean() / self.targets(scores).mean()))

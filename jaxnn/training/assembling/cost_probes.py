@@ -122,7 +122,7 @@ def _cost_of_errors(cost: CostLike, outputs: np.ndarray, targets: np.ndarray) ->
         with precision("float64"):
             params, rows = jax.device_put((identity, Data(outputs[:, None], targets[:, None])))
             return float(as_cost(cost).mean_loss(params, LinearRegression(), rows))
-    except (TypeError, ValueError, LookupError, AttributeError):  # It needs the real model.
+    except TypeError, ValueError, LookupError, AttributeError:  # It needs the real model.
         return np.nan
 
 

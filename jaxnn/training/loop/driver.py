@@ -137,7 +137,7 @@ def _collect(block: Block, done: _Stretch, unfinished: Status) -> Outcome:
         steps, values = zip(*parts, strict=True)
         return Log(np.concatenate(steps), jax.tree.map(by_member, *values))
 
-    history, *watched = map(whole, *done.logs)
+    history, *watched = map(whole, *done.logs, strict=True)
     how = {
         "status": status,
         "steps": state["steps"],

@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 
-from jaxnn.runtime.trees import Tree, select
+from jaxnn.runtime.trees import select
 from jaxnn.training.loop.member import Member
 from jaxnn.training.loop.spec import Inputs, Spec
 
@@ -38,7 +38,7 @@ class Members:
 
         return self.vmap(one, self.axes, *[0] * len(own))(self.inputs, *own)
 
-    def where(self, mask: jax.Array, new: Tree, old: Tree) -> Tree:
+    def where[Tree](self, mask: jax.Array, new: Tree, old: Tree) -> Tree:
         """`new` for the members in `mask`, and `old` for the rest."""
         if self.spec.width == 1:  # The loop has already ended if its one member has.
             return new

@@ -14,7 +14,6 @@ from jaxnn.hashing import key_of
 from jaxnn.models import Model, Params, outputs_of
 from jaxnn.models.state import in_training, next_state, parted, penalised
 from jaxnn.ownership import overrides
-from jaxnn.runtime.trees import Tree
 from jaxnn.shapes import Batch, Count, Scalar
 from jaxnn.training.loop.clock import quotient
 from jaxnn.training.loop.order import permute
@@ -144,7 +143,7 @@ class Objective:
         return masked(self.inputs.train, self.inputs.n_rows)
 
     @property
-    def as_given(self) -> "Objective":
+    def as_given(self) -> Objective:
         units = self.inputs.as_given or self.inputs.units
         return replace(self, inputs=self.inputs._replace(units=units))
 
@@ -179,7 +178,7 @@ class Objective:
             losses = cost.loss(outputs, targets)
             if losses.shape != outputs.shape:  # A user's loss that has summed the outputs itself.
                 return units.of_loss(losses.reshape(len(outputs), -1).sum(axis=1))
-            return (losses / units.loss_divisor[None]).sum(axis=1)  # type: ignore[index]
+            return jnp.sum(losses / units.loss_divisor[None], axis=1)  # type: ignore[index]
         if takes_whole_batches(cost):
             return units.of_loss(row_by_row(cost, *self._handed(params), data))
         return units.of_loss(cost.row_losses(*self._handed(params), data))
@@ -212,7 +211,7 @@ def piece_size(activations: int) -> int:
     return max(MOST_ACTIVATIONS // 16 // activations, 1)
 
 
-def unpadded(use: Callable[[Data], Tree], batch: Data, n_real: Scalar, short: int) -> Tree:
+def unpadded[Tree](use: Callable[[Data], Tree], batch: Data, n_real: Scalar, short: int) -> Tree:
     """`use` of the real rows of a batch that is either full, or has `short` and then padding."""
     if short in (0, len(batch.x)):
         return use(batch)

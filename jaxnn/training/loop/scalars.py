@@ -164,7 +164,10 @@ def _reshape(params: Any, shape: tuple[int, ...], grid: np.ndarray) -> np.ndarra
 
 def _slice(params: Any, shape: tuple[int, ...], grid: np.ndarray) -> np.ndarray:
     strides = params["strides"] or [1] * grid.ndim
-    index: Any = (*map(slice, params["start_indices"], params["limit_indices"], strides), ...)
+    index: Any = (
+        *map(slice, params["start_indices"], params["limit_indices"], strides, strict=True),
+        ...,
+    )
     return grid[index]
 
 

@@ -1,7 +1,7 @@
 """What the loop carries and leaves. Files store each leaf by its name, so fields may be added."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -10,7 +10,7 @@ import optax
 from jaxnn.models import Params
 from jaxnn.shapes import Array, PerMember, Scalar
 
-Named: TypeAlias = dict[str, Array]
+type Named = dict[str, Array]
 """A `State` outside the program, where only the optimizer would know its own structure."""
 PARAMS, OPTIMIZER = "point.params", "point.optimizer"  # How the names of those leaves begin.
 
@@ -68,11 +68,11 @@ class Outcome(NamedTuple):
     def logs(self) -> list[Log]:
         return [self.log, *self.watched]
 
-    def with_logs(self, logs: Iterable[Log]) -> "Outcome":
+    def with_logs(self, logs: Iterable[Log]) -> Outcome:
         history, *watched = logs
         return self._replace(log=history, watched=watched)
 
-    def members(self, index: Any) -> "Outcome":
+    def members(self, index: Any) -> Outcome:
         """The outcome of the members that `index` picks."""
         own = self.with_logs(Log(None, log.values) for log in self.logs)
         picked = jax.tree.map(lambda leaf: np.asarray(leaf)[index], own)

@@ -28,7 +28,7 @@ class Tape(NamedTuple):
     filled: Scalar
 
     @classmethod
-    def blank(cls, like: Any, length: int) -> "Tape":
+    def blank(cls, like: Any, length: int) -> Tape:
         entry = Log(jnp.int32(0), like)
         log = jax.tree.map(lambda leaf: jnp.zeros((length, *leaf.shape), leaf.dtype), entry)
         return cls(log, jnp.int32(0))
@@ -37,7 +37,7 @@ class Tape(NamedTuple):
     def has_room(self) -> Scalar:
         return self.filled < len(self.log.steps)
 
-    def written(self, step: Scalar, values: Any, is_kept: Scalar) -> "Tape":
+    def written(self, step: Scalar, values: Any, is_kept: Scalar) -> Tape:
         """A point that is not kept is overwritten by the next."""
         write = partial(jax.lax.dynamic_update_index_in_dim, index=self.filled, axis=0)
         return Tape(jax.tree.map(write, self.log, Log(step, values)), self.filled + is_kept)

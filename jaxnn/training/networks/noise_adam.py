@@ -39,7 +39,7 @@ def noise_adam(
         recent += (jnp.clip(value, 0, 1) - recent) / _MEMORY_STEPS
         return with_penalty(gradient, params, penalty * recent), recent
 
-    follow = optax.GradientTransformationExtraArgs(lambda params: jnp.zeros(()), add_penalty)  # type: ignore[arg-type]
+    follow = optax.GradientTransformationExtraArgs(lambda params: jnp.zeros(()), add_penalty)
     return optax.chain(
         follow, optax.adamw(learning_rate, weight_decay=weight_decay, mask=weight_mask, **adam)
     )

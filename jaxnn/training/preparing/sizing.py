@@ -96,7 +96,7 @@ def as_init(
             init = Starts([np.asarray(leaf)[None] for leaf in leaves_of(init, len(like))])
         leaves = [np.asarray(leaf, np.float64) for leaf in init.leaves]
         params, given = jax.tree.unflatten(structure, leaves), [leaf.shape[1:] for leaf in leaves]
-        shapes = tuple(map(jax.ShapeDtypeStruct, given, [own.dtype for own in like]))
+        shapes = tuple(map(jax.ShapeDtypeStruct, given, [own.dtype for own in like], strict=True))
         count = _remembered_outputs if is_built_in(model) else _outputs
         outputs = count(model, signature, structure, shapes)  # type: ignore[arg-type]
         signature = signature._replace(n_outputs=outputs)

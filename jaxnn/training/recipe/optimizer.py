@@ -1,12 +1,11 @@
 """Optax optimizers and schedules as values that compare equal, compile once and can be saved."""
 
-import inspect
 import math
 import numbers
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +16,7 @@ from jaxnn.models import Layer
 from jaxnn.models.layers import identity
 from jaxnn.ownership import is_stock
 from jaxnn.runtime.meaning import Keyed
+from jaxnn.runtime.signatures import signature_of
 from jaxnn.shapes import Scalar
 from jaxnn.training.recipe.setting import Setting
 from jaxnn.training.recipe.stepper import Stepper
@@ -81,7 +81,7 @@ class Schedule(Call):
     """
 
 
-OptimizerLike: TypeAlias = Optimizer | optax.GradientTransformation | optax.MultiSteps
+type OptimizerLike = Optimizer | optax.GradientTransformation | optax.MultiSteps
 
 
 def is_stock_call(value: Any) -> bool:
@@ -95,10 +95,11 @@ def is_stock_call(value: Any) -> bool:
 
 _OURS: set[Callable[..., Any]] = set()
 _SEARCHING: set[Callable[..., Any]] = {optax.lbfgs}
-Factory = TypeVar("Factory", bound=Callable[..., Any])
 
 
-def declared(*, searches: bool = False) -> Callable[[Factory], Factory]:
+def declared[Factory: Callable[..., Any]](
+    *, searches: bool = False
+) -> Callable[[Factory], Factory]:
     """Marks a factory of ours, all of whose float arguments can be traced.
 
     One that `searches` ends in a line search, which keeps the cost and gradient that it found.
@@ -116,7 +117,7 @@ def declared(*, searches: bool = False) -> Callable[[Factory], Factory]:
 def searches(optimizer: OptimizerLike) -> bool:
     """See `declared`."""
     is_declared = isinstance(optimizer, Call) and optimizer.factory in _SEARCHING
-    return is_declared and "linesearch" not in optimizer.arguments  # type: ignore[union-attr]
+    return is_declared and "linesearch" not in optimizer.arguments
 
 
 def setting_of(call: Call | OptimizerLike) -> Setting:
@@ -162,7 +163,7 @@ def _works_traced(call: Call, name: str) -> bool:
             _WORKS_TRACED[key] = True
         except jax.errors.JAXTypeError:
             _WORKS_TRACED[key] = False
-        except (ValueError, TypeError, LookupError, AttributeError):
+        except ValueError, TypeError, LookupError, AttributeError:
             if call.is_stock:
                 raise
             return False  # It may need the real parameters. As a constant it always works.
@@ -170,7 +171,7 @@ def _works_traced(call: Call, name: str) -> bool:
 
 
 _WORKS_TRACED: dict[Hashable, bool] = {}
-_signature = lru_cache(maxsize=256)(inspect.signature)
+_signature = lru_cache(maxsize=256)(signature_of)
 
 
 def _as_argument(name: str, value: Any) -> Any:

@@ -63,7 +63,7 @@ class Recipe:
     conventions: str = "jaxnn"
 
     def __post_init__(self) -> None:
-        if not isinstance(self.optimizer, OptimizerLike):
+        if not isinstance(self.optimizer, OptimizerLike.__value__):
             raise ValueError(
                 "optimizer must be a jaxnn.Optimizer, such as Optimizer(optax.sgd, "
                 f"learning_rate=0.1), or an Optax transformation, got {self.optimizer!r}"
@@ -101,7 +101,7 @@ class Recipe:
         """`stop` as a tuple."""
         if self.stop is None:
             return ()
-        return self.stop if isinstance(self.stop, tuple) else (self.stop,)  # type: ignore[return-value]
+        return self.stop if isinstance(self.stop, tuple) else (self.stop,)
 
     @property
     def goals(self) -> tuple[StopRule, ...]:

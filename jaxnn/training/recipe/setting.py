@@ -23,7 +23,7 @@ class Setting:
     form: Keyed = field(metadata={"static": True})  # Makes the value from the numbers.
 
     @classmethod
-    def of(cls, value: object, numbers: dict[str, Any], stock: bool) -> "Setting":
+    def of(cls, value: object, numbers: dict[str, Any], stock: bool) -> Setting:
         """For an object whose attributes the `numbers` are."""
         blank = require.with_fields(value, **dict.fromkeys(numbers))
         return cls(numbers, Keyed(partial(require.with_fields, blank), blank if stock else None))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax.numpy as jnp
 
@@ -12,7 +12,7 @@ from jaxnn.data import Data
 from jaxnn.models import Model, Params, outputs_of
 from jaxnn.shapes import Scalar
 
-Watcher: TypeAlias = Callable[[Params, Model, Data], Any]
+type Watcher = Callable[[Params, Model, Data], Any]
 
 
 def _accuracy(params: Params, model: Model, data: Data) -> Scalar:
@@ -80,7 +80,7 @@ class Watch:
         return isinstance(self.function, str)
 
 
-Watches: TypeAlias = Mapping[str, Watch | Watcher | str]
+type Watches = Mapping[str, Watch | Watcher | str]
 
 
 def as_watches(watch: Watches | None) -> dict[str, Watch]:

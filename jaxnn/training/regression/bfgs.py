@@ -59,7 +59,7 @@ def bfgs(curvature: float = 1.0) -> optax.GradientTransformationExtraArgs:
             inverse, found.step, slope, found.cost, unravel(found.gradient)
         )
 
-    return optax.GradientTransformationExtraArgs(init, update)  # type: ignore[arg-type]
+    return optax.GradientTransformationExtraArgs(init, update)
 
 
 def _informed(inverse: jax.Array, step: jax.Array, change: jax.Array) -> jax.Array:

@@ -47,7 +47,9 @@ def piecewise_optimum(
         point[-1:] += level
         return point, is_lowest
 
-    points, certain = zip(*map(optimum, surface.targets, surface.logits(layer)), strict=True)
+    points, certain = zip(
+        *map(optimum, surface.targets, surface.logits(layer), strict=True), strict=True
+    )
     weight = np.array(points)[:, : matrix.shape[1]] @ matrix.T
     return Layer(weight, np.array(points)[:, matrix.shape[1] :].sum(axis=1) - weight @ shift), all(
         certain

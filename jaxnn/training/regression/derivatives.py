@@ -57,7 +57,7 @@ def row_derivatives(
             own.astype(float, copy=False).take(rows, 0, mode="clip") for own in (logits, targets)
         )
         with precision("float64"):
-            parts = list(map(compiled.run, *pieces))
+            parts = list(map(compiled.run, *pieces, strict=True))
             return tuple(np.concatenate(own)[: len(logits)] for own in zip(*parts, strict=True))
 
     return of_rows

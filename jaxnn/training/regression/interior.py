@@ -28,7 +28,7 @@ class Corners(NamedTuple):
     softness: PerRow
 
     @classmethod
-    def none(cls, width: int) -> "Corners":
+    def none(cls, width: int) -> Corners:
         return cls(np.zeros((0, width)), *np.zeros((4, 0)))
 
 

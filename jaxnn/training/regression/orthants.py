@@ -72,7 +72,7 @@ def orthant_lbfgs(curvature: float = 1.0) -> optax.GradientTransformationExtraAr
         pairs = (memory.steps.at[at].set(step), memory.changes.at[at].set(change))
         return unravel(step), _Memory(memory.taken + 1, *pairs, found.cost, unravel(found.gradient))
 
-    return optax.GradientTransformationExtraArgs(init, update)  # type: ignore[arg-type]
+    return optax.GradientTransformationExtraArgs(init, update)
 
 
 def _over_hessian(

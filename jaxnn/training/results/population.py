@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 PROBLEM, GROUP, ROW, SEED = range(4)
 _MEMBERS_AT_ONCE = 4096
 _SCORES = ("cost", "validation_cost", "steps", "epochs")
-Score: TypeAlias = "str | Callable[[Population], ArrayLike] | None"
+type Score = str | Callable[[Population], ArrayLike] | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,7 +58,7 @@ class Population:
     cells: tuple[int, ...]  # Each problem's flat place in the grid.
 
     @classmethod
-    def of(cls, fits: Sequence[Fit]) -> "Population":
+    def of(cls, fits: Sequence[Fit]) -> Population:
         """Fits of one model as a population with one axis."""
         members = np.array([(at, at, 0, fit.seed) for at, fit in enumerate(fits)], np.int64)
         groups = tuple(fit.outcome.members(np.newaxis) for fit in fits)
@@ -161,9 +161,7 @@ class Population:
             raise ValueError(f"by must give the shape {self.shape}, got {np.shape(values)}")
         return np.where(self.status == Status.diverged, np.nan, np.asarray(values, float))
 
-    def compare(
-        self, other: "Population", by: Score = None, confidence: float = 0.95
-    ) -> Comparison:
+    def compare(self, other: Population, by: Score = None, confidence: float = 0.95) -> Comparison:
         """These members' `scores` less those of `other`, paired by seed, as a `Comparison`."""
         require.instance("other", other, Population)
         if by is None and (by := self.default_score()) != other.default_score():
@@ -198,7 +196,7 @@ class Population:
         sound = self._sound()
         return sound[np.nan_to_num(getattr(sound, sound.default_score()), nan=np.inf).argmin()]
 
-    def ensemble(self) -> "Ensemble":
+    def ensemble(self) -> Ensemble:
         """The average of all members that did not diverge, as an `Ensemble`."""
         return Ensemble(self._sound())
 
@@ -229,7 +227,7 @@ class Population:
         ]
         return frame.reset_index(drop=True).assign(**{k: v.ravel() for k, v in results.items()})
 
-    def compact(self) -> "Population":
+    def compact(self) -> Population:
         """The same members, without the rest of the population that they were indexed from."""
         members, groups = self.members.copy(), []
         for number in np.unique(self.members[..., GROUP]):
@@ -253,7 +251,7 @@ class Population:
         if not self.size:
             raise ValueError("the population has no members: the selection is empty")
 
-    def _sound(self) -> "Population":
+    def _sound(self) -> Population:
         self.require_members()
         sound = self[self.status != Status.diverged]
         if not sound.size:
