@@ -8,12 +8,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import jobs, populations, publish, scripts, statistical, wide
+from benchmarks import features, jobs, populations, publish, scripts, statistical, wide
 
 SUITES = {
     "headline": jobs.JOBS,
     "populations": populations.JOBS,
     "wide": wide.JOBS,
+    "features": features.JOBS,
     "scripts": scripts.SCRIPTS,
     "statistical": statistical.JOBS,
 }

@@ -36,18 +36,65 @@ def trainer(x, y, task, seeds, threads=False):
         alone = jax.jit(train)
         return lambda: [jax.block_until_ready(alone(0, x, y))]
     together = jax.jit(jax.vmap(train, (0, None, None)))
-    parts = np.array_split(np.arange(seeds), len(os.sched_getaffinity(0)) if threads else 1)
 
     def call():
-        with ThreadPoolExecutor(len(parts)) as pool:
-            done = list(pool.map(lambda part: jax.device_get(together(part, x, y)), parts))
+        done = _in_shares(lambda part: together(part, x, y), seeds, threads)
         return [
             [(weight[at], bias[at]) for weight, bias in layers]
-            for layers, part in zip(done, parts, strict=True)
-            for at in range(len(part))
+            for layers in done
+            for at in range(len(layers[0][0]))
         ]
 
     return call
+
+
+def boolean_map(x, h, targets, epochs, threads=False):
+    """A function that trains a 2-2-1 UESMANN for each row of `targets`, and gives the outputs."""
+    import jax
+    import optax
+
+    def outputs(layers, x, h):
+        for weight, bias in layers:
+            x = jax.nn.sigmoid((1 + h) * (x @ weight) + bias)
+        return x[0]
+
+    def cost(layers, x, h, y):
+        return optax.l2_loss(outputs(layers, x, h), y)
+
+    def train(seed, y):
+        def step(layers, row):
+            slopes = jax.grad(cost)(layers, *row)
+            return jax.tree.map(lambda own, slope: own - 0.1 * slope, layers, slopes), None
+
+        def epoch(layers, key):
+            pairs = jax.random.permutation(key, np.arange(len(x)).reshape(-1, 2)).ravel()
+            return jax.lax.scan(step, layers, [jax.numpy.take(own, pairs, 0) for own in (x, h, y)])
+
+        order, *keys = jax.random.split(jax.random.key(seed), 3)
+        layers = [_layer(key, 2, units) for key, units in zip(keys, (2, 1), strict=True)]
+        layers = jax.lax.scan(epoch, layers, jax.random.split(order, epochs))[0]
+        return jax.vmap(outputs, (None, 0, 0))(layers, x, h)
+
+    together = jax.jit(jax.vmap(train))
+    return lambda: np.concatenate(
+        _in_shares(lambda part: together(part, targets[part]), len(targets), threads)
+    )
+
+
+def _in_shares(work, seeds, threads):
+    """`work` on all the seeds, or on a share of them for each core."""
+    import jax
+
+    parts = np.array_split(np.arange(seeds), len(os.sched_getaffinity(0)) if threads else 1)
+    with ThreadPoolExecutor(len(parts)) as pool:
+        return list(pool.map(lambda part: jax.device_get(work(part)), parts))
+
+
+def _layer(key, fan_in, units):
+    import jax
+
+    both = jax.random.uniform(key, (fan_in + 1, units), minval=-1) / fan_in**0.5
+    return both[1:], both[0]
 
 
 def _one_network(n_inputs, n_outputs, task):
@@ -63,10 +110,6 @@ def _one_network(n_inputs, n_outputs, task):
             return optax.l2_loss(jax.nn.sigmoid(z), y).sum(axis=1).mean()
         return optax.softmax_cross_entropy_with_integer_labels(z, y).mean()
 
-    def layer(key, fan_in, units):
-        both = jax.random.uniform(key, (fan_in + 1, units), minval=-1) / fan_in**0.5
-        return both[1:], both[0]
-
     def train(seed, x, y):
         def step(state, rows):
             layers, moments = state
@@ -78,7 +121,7 @@ def _one_network(n_inputs, n_outputs, task):
             return jax.lax.scan(step, state, order.reshape(-1, task.batch_size))
 
         order, *keys = jax.random.split(jax.random.key(seed), 1 + len(shapes))
-        layers = [layer(key, *shape) for key, shape in zip(keys, shapes, strict=True)]
+        layers = [_layer(key, *shape) for key, shape in zip(keys, shapes, strict=True)]
         start = (layers, optimizer.init(layers))
         return jax.lax.scan(epoch, start, jax.random.split(order, task.epochs))[0][0]
 

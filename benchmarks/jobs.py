@@ -49,6 +49,19 @@ def map_in_fann(seeds):
     )
 
 
+def map_in_jax(seeds, threads=False):
+    h = np.arange(8) % 2
+    pairings = [
+        np.where(h, truth(second), truth(first)) for first in range(16) for second in range(16)
+    ]
+    targets = np.repeat(np.float32(pairings), seeds, axis=0)
+    with_itself = (targets[:, ::2] == targets[:, 1::2]).all(axis=1)
+    return Run(
+        by_hand.boolean_map(np.float32(BITS), np.float32(h), targets, 75_000, threads),
+        lambda outputs: _share_right(outputs[with_itself], targets[with_itself]),
+    )
+
+
 def seeds_in_jaxnn(seeds, epochs):
     import jaxnn as jn
 
@@ -159,10 +172,11 @@ JOBS = {
     "map": Job(
         "Boolean map, 2,048 networks",
         lambda: (8,),
-        {"jaxnn": map_in_jaxnn, "FANN": map_in_fann},
+        {"jaxnn": map_in_jaxnn, "FANN": map_in_fann} | networks.by_hand_sides(map_in_jax),
         "share right",
         0.1,
         32,
+        "FANN",
     ),
     "seeds": Job(
         "1,000 seeds of 2-2-1, 200,000 steps",

@@ -21,7 +21,7 @@ def _scored(call, predict, x, y):
     )
 
 
-def in_jaxnn(x, y, hidden, batch_size, epochs, **settings):
+def in_jaxnn(x, y, hidden, batch_size, epochs, model=None, watch=None, **settings):
     import optax
 
     import jaxnn as jn
@@ -32,8 +32,10 @@ def in_jaxnn(x, y, hidden, batch_size, epochs, **settings):
         batch_size=batch_size,
         **settings,
     )
-    model = jn.MLP(hidden, "relu", "softmax")
-    return _scored(lambda: jn.fit(model, jn.Data(x, y), recipe=recipe), jn.Fit.predict, x, y)
+    model = model or jn.MLP(hidden, "relu", "softmax")
+    return _scored(
+        lambda: jn.fit(model, jn.Data(x, y), recipe=recipe, watch=watch), jn.Fit.predict, x, y
+    )
 
 
 def estimator(kind, hidden, batch_size, epochs, **settings):

@@ -69,7 +69,7 @@ class Row:
             set(self.results) - set(self.ours), key=lambda s: self.results[s].get("later", 1e9)
         )
         ratio = f"{self.ratio:.1f}×" if self.ratio else ""
-        if suite == "wide":
+        if suite in ("wide", "features"):
             memory = f"{self.main['megabytes']:.0f} MB" * (not self.job.title.startswith("`jaxnn"))
             return [self.job.title, self.times(self.ours), self.times(peers), ratio, memory]
         return [self.job.title, self.times(self.ours), self.times(peers), ratio, self.verdict()]
@@ -107,6 +107,7 @@ _HEADERS = {
     "scripts": "| Script | scikit-learn | `import jax` | Empty cache | Target | Used cache "
     "| Target |\n|---|--:|--:|--:|--:|--:|--:|",
 }
+_HEADERS["features"] = _HEADERS["wide"]
 _HEADERS["statistical"] = _HEADERS["populations"] = _HEADERS["headline"]
 
 

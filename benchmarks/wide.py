@@ -1,5 +1,6 @@
 """Other shapes, options and interfaces, most of them also at ten times the size."""
 
+import re
 import subprocess
 import sys
 import tempfile
@@ -88,9 +89,8 @@ def command(rows, words):
 
 
 def command_job(words, rows=None):
-    title = f"`jaxnn {words.split(' t.csv')[0].split(' jaxnn-out')[0]}`" + (
-        f", {rows:,} × 20" if rows else ""
-    )
+    shown = re.sub(r" (t.csv|--target y|jaxnn-out\S+)", "", words)
+    title = f"`jaxnn {shown}`" + (f", {rows:,} × 20" if rows else "")
     return Job(title, lambda: (rows or 10, words), {"jaxnn": command})
 
 
