@@ -67,7 +67,8 @@ def network_recipe(
         return Recipe(Optimizer(optax.adam, learning_rate=rate), None, epochs, batch_size)
 
     # A prior counts for less as the rows add up.
-    first, last, decay = (each / max(n_rows, 160) for each in (*habits.penalties, habits.decay))
+    first, last = (each / max(n_rows, 160) for each in habits.penalties)
+    decay = habits.decay / max(n_rows / habits.breadth, 160)
     penalty: Any = math.sqrt(first * last)
     if penalty and is_tuned:
         penalty = Schedule(geometric, init_value=first, end_value=last, steps=float(steps))
@@ -102,6 +103,7 @@ class _Habits(NamedTuple):
     momentum: float = 0.9
     penalties: tuple[float, float] = (0.0, 0.0)  # As an l2, at the run's start and at its end.
     decay: float = 0.0
+    breadth: float = 1.0  # This many rows weigh as one against the decay.
     held_out: float = 0.1
     few_rows: int = ONE_BATCH  # Up to this many, none is held out.
     doubt: float = 0.0  # `Validation.margin`, for one held-out row.
@@ -144,6 +146,7 @@ def _habits(model: Model, data: Data) -> _Habits:
         least_steps=2000 if len(data.x) <= ONE_BATCH else round(2000 - 1400 * room**0.5),
         penalties=(10 * pull, (2 if goes_by_prior else 0.3) * pull),
         decay=400 * room * min(width, 1) ** 0.5,
+        breadth=max(n_inputs / 100, 1),  # More inputs take more rows to pin their weights down.
         held_out=0.0 if goes_by_prior else np.clip(30 / len(data.x), 0.1, 0.2).item(),
     )
 
