@@ -171,6 +171,7 @@ class ElasticNet(Lasso):
 class PoissonRegressor(_Penalised):
     """For counts: it predicts exp(w x + b), and minimises half the mean deviance + alpha Σw² / 2.
 
+    `l1_ratio` moves a share of that penalty to Σ|w|, as for `ElasticNet`.
     `tol` and `max_iter` are as for `Ridge`. `solver`, `warm_start` and `verbose` are not used.
 
     >>> from jaxnn.sklearn import PoissonRegressor
@@ -181,6 +182,7 @@ class PoissonRegressor(_Penalised):
 
     _link = "log"
 
+    l1_ratio: float = 0.0
     solver: str = "auto"
     warm_start: bool = False
     verbose: int = 0
@@ -201,4 +203,4 @@ class PoissonRegressor(_Penalised):
         )
 
     def _cost(self, alpha: float, total_weight: float) -> Cost:
-        return Poisson(alpha * total_weight, deviance=True)
+        return Poisson(**mixed(alpha * total_weight, self.l1_ratio), deviance=True)

@@ -46,6 +46,7 @@ def test_linear_regression_matches_scikit_learn(y):
         ("Lasso", {"alpha": 0.05}, {"tol": 1e-14, "max_iter": 10**6}),
         ("ElasticNet", {"alpha": 0.1}, {"tol": 1e-14, "max_iter": 10**6}),
         ("PoissonRegressor", {"alpha": 0.1}, {"solver": "newton-cholesky", "tol": 1e-12}),
+        ("PoissonRegressor", {"alpha": 0.1, "l1_ratio": 0.7}, {"tol": 1e-12}),
     ],
 )
 def test_penalised_regressions_match_scikit_learn(name, settings, exactly, intercept, tmp_path):
