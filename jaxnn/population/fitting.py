@@ -20,7 +20,7 @@ from jaxnn.population.starts import starts_for
 from jaxnn.runtime.atomic import PathLike
 from jaxnn.runtime.devices import default_device
 from jaxnn.training.preparing import watches
-from jaxnn.training.preparing.families import siblings
+from jaxnn.training.preparing.families import kinship, siblings
 from jaxnn.training.preparing.memo import Memo
 from jaxnn.training.preparing.prepare import prepare
 from jaxnn.training.problem import Problem
@@ -109,10 +109,8 @@ def _prepared(
     combinations: list[Any], init: Params | None, shape: tuple[int, ...], shared: Any
 ) -> list[Problem]:
     kin: dict[Hashable, list[int]] = defaultdict(list)
-    for cell, (model, data, cost, recipe) in enumerate(combinations):
-        is_weighted = isinstance(data, Data) and data.weight is not None
-        parts = (model, data.x, data.y, data.h, cost, recipe) if is_weighted else ()
-        kin[tuple(map(id, parts)) or cell].append(cell)
+    for cell, combination in enumerate(combinations):
+        kin[kinship(*combination) or cell].append(cell)
 
     def afresh(cell: int) -> Problem:
         model, data, cost, recipe = combinations[cell]
@@ -122,9 +120,9 @@ def _prepared(
     found = {}
     for first, *others in kin.values():
         found[first] = afresh(first)
-        weights = [combinations[cell][1].weight for cell in others]
+        members = [combinations[cell][1:3] for cell in others]
         for cell, sibling in zip(
-            others, siblings(found[first], weights, shared["memo"]) if others else (), strict=True
+            others, siblings(found[first], members, shared["memo"]) if others else (), strict=True
         ):
             found[cell] = sibling or afresh(cell)
     return [found[cell] for cell in range(len(combinations))]

@@ -10,14 +10,14 @@ import numpy as np
 from jaxnn import datasets, require
 from jaxnn.costs import Cost, default_cost, mixed, sees_parameters
 from jaxnn.data import Data
-from jaxnn.models import Layer, Linear
+from jaxnn.models import Linear
 from jaxnn.population.fitting import fit_many
 from jaxnn.sparse import dense
 from jaxnn.training.fit import announce, solve
 from jaxnn.training.preparing.prepare import prepare
 from jaxnn.training.problem import Problem
 from jaxnn.training.regression.derivatives import row_derivatives
-from jaxnn.training.regression.evaluation import held_out_cost
+from jaxnn.training.regression.evaluation import held_out_costs
 from jaxnn.training.results.fit import Fit
 from jaxnn.training.results.population import Population
 from jaxnn.training.scaling.column_stats import column_spreads, reciprocal, shares
@@ -147,12 +147,10 @@ def penalty_path(
         raise ValueError(f"some of the {folds} folds have no row of a weight above 0; use fewer")
     tables = [replace(data, weight=own * (weight.sum() / own.sum())) for own in (weight, *parts)]
     runs = fit_many(model, tables, list(map(penalised, values)), progress=progress)[..., 0]
-    scores = []
-    for fits, own in zip(runs[1:], parts, strict=True):
-        held, layers = rows.take((weight > 0) & (own == 0)), fits.params
-        scores.append(
-            [held_out_cost(whole, Layer(*layer), held) for layer in zip(*layers, strict=True)]
-        )
+    scores = [
+        held_out_costs(whole, fits.params, rows.take((weight > 0) & (own == 0)))
+        for fits, own in zip(runs[1:], parts, strict=True)
+    ]
     path = PenaltyPath(values, runs, np.array(scores))
     announce(path.best)
     is_last = path.best_index == len(values) - 1 and values[-1] > 0

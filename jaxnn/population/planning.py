@@ -96,6 +96,8 @@ def _form(problem: Problem) -> Hashable:
 def _stored_x(problem: Problem) -> Hashable:
     """What members must have in common to share theirs."""
     rows, scaling = problem.rows, problem.scaling
+    if problem.condensed:
+        return id(problem.condensed)
     if scaling and scaling.deferred and problem.small_width is None and problem.edition > 1:
         return identity_of(rows.data.x), scaling.x_shift.tobytes()
     return id(rows.data.x), id(scaling)
@@ -108,6 +110,7 @@ def _columns(data: Data) -> Hashable:
 def _widest(problems: Sequence[Problem], n_seeds: int, on_cpu: bool) -> int:
     first, members = problems[0], len(problems) * n_seeds
     spec, n_params, x, held = first.spec, first.n_params, first.rows.data.x, first.rows.held_from
+    x = first.condensed.x if first.condensed else x
     rows = max(len(x), spec.n_rows) + (len(held.x) if held else 0)
     rows += sum(len(own.x) for own in first.rows.watched.values())
     values = 50 * n_params + rows * (4 * first.activations + 4) + 2048
@@ -118,7 +121,12 @@ def _widest(problems: Sequence[Problem], n_seeds: int, on_cpu: bool) -> int:
             values += 64 * x.size  # which is made in the host's memory.
     if not on_cpu:
         return int(np.clip((1 << 30) // values, 1, _WIDEST_ON_ACCELERATOR))
-    if shares_x and len(problems) > 1 and promises_optimum(first) and first.edition > 1:
+    if (
+        (shares_x or first.condensed)
+        and len(problems) > 1
+        and promises_optimum(first)
+        and first.edition > 1
+    ):
         # Side by side, their products with x are one product of matrices, which reads it once.
         values += first.scaling.x_map.size if first.scaling else 0
         enough = max(_FULL_VECTORS, min(_CACHED_LOGITS // spec.n_rows, 256))

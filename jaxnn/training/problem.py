@@ -93,14 +93,15 @@ class Problem:
     init: Params | None = field(default=_ABSENT, metadata=_UNSAVED)
     total_steps: int = field(default=_ABSENT, metadata=_UNSAVED)
     spec: Spec = field(default=_ABSENT, metadata=_UNSAVED)
-    # A regression that differs in its row weights alone, and whose scaling serves this one too.
+    # A regression that differs only in row weights and l1, and whose scaling serves this one too.
     family: Problem | None = field(default=None, metadata=_UNSAVED)
+    condensed: Data | None = field(default=None, metadata=_UNSAVED)  # What the loop reads instead.
     watched_bytes: int = field(default=0, metadata=_UNSAVED)  # At most, for one member.
     watched_shapes: dict[str, list[Any]] = field(default_factory=dict, metadata=_UNSAVED)
 
     def remembered(self) -> Problem:
         return require.with_fields(
-            self, **dict.fromkeys(("rows", "init", "total_steps", "spec", "family"))
+            self, **dict.fromkeys(("rows", "init", "total_steps", "spec", "family", "condensed"))
         )
 
     @property

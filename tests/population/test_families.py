@@ -43,6 +43,25 @@ def test_each_resample_is_its_lone_fit(model, x, y, cost):
             assert member.cost == pytest.approx(expected.cost, rel=1e-9)
 
 
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("model", "y", "kind"),
+    [
+        (jn.LinearRegression(), SIGNAL, jn.SquaredError),
+        (jn.LogisticRegression(), LABELS, jn.CrossEntropy),
+    ],
+)
+def test_each_fold_at_each_penalty_is_its_lone_fit(model, y, kind):
+    tables = [jn.Data(X, y, weight=1.0 * (np.arange(200) % 3 != fold)) for fold in range(3)]
+    rates = [9.0, 2.0, 0.0, (3, 3, 0, 1, 1, 1), (8, 8, 0, 2, 2, 2), (0, 8, 8, 2, 2, 2)]
+    costs = [kind(l2, l1=l1) for l1 in rates for l2 in (0, 5)]
+    runs = jn.fit_many(model, tables, costs)
+    for fold, at in np.ndindex(3, len(costs)):
+        member, expected = runs[fold, at, 0], jn.fit(model, tables[fold], costs[at])
+        assert member.cost_function == costs[at]
+        assert_close(member.params, expected.params, rtol=1e-6, atol=1e-7)
+
+
 def test_a_block_of_regressions_forms_its_hessians_only_when_they_are_due():
     """Under `vmap`, a `cond` on a member's own count would become a `select` of both branches."""
     optimizer, point = jn.newton(), jnp.ones(3)

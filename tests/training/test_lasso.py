@@ -1,6 +1,7 @@
 """The l1 penalty and its path, against scikit-learn."""
 
 import io
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from sklearn import linear_model
 import jaxnn as jn
 from jaxnn import plot
 from jaxnn.testing import assert_close
+from jaxnn.training.preparing.prepare import prepare
 from tests.helpers import IRIS, coefficients, uneven_table
 
 LINEAR, EXACTLY = jn.LinearRegression(), {"tol": 1e-14, "max_iter": 10**6}
@@ -39,6 +41,29 @@ def test_scikit_learns_zeros_and_coefficients(shape, alpha, l1_ratio):
     cost = jn.SquaredError(l1=total * l1_ratio, l2=total * (1 - l1_ratio))
     theirs = linear_model.ElasticNet(alpha, l1_ratio=l1_ratio, **EXACTLY).fit(x, y, weight)
     assert_same_zeros_and_close(jn.fit(LINEAR, jn.Data(x, y, weight=weight), cost), theirs)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_condensed_rows_have_the_tables_cost_at_any_coefficients(intercept):
+    (x, y), rng = noisy(300, 6), np.random.default_rng(2)
+    x = np.column_stack([x * [1e-9, 1, 1, 1, 1e12, 1], x[:, 1], np.full(300, 7.0), 1e6 + x[:, 2]])
+    data = jn.Data(x, np.column_stack([y, 50 - y**2]), weight=np.arange(300.0) % 3)
+    problem = prepare(jn.LinearRegression(intercept), data, jn.SquaredError(l1=1))
+    few, scaling = problem.condensed, problem.scaling
+    assert few.x.shape == (22, 9)
+    weight, bias = rng.normal(size=(9, 2)) * scaling.x_map[:, None], rng.normal(size=2)
+    errors = (x - scaling.x_shift) @ weight + bias - (data.y - scaling.y_shift) / scaling.y_scale
+    expected = np.average(errors**2, 0, data.weight)
+    assert_close(((few.x @ weight + bias - few.y) ** 2).mean(axis=0), expected, rtol=1e-10, atol=0)
+
+
+@pytest.mark.long
+def test_a_rule_on_each_rows_error_sees_the_real_rows():
+    data = jn.Data(*noisy(300, 12))
+    recipe = replace(jn.default_recipe(LINEAR, data), stop=jn.MaxError(1.2))
+    fit = jn.fit(LINEAR, data, jn.SquaredError(l1=1), recipe)
+    assert fit.status == "target_met"
+    assert np.abs(fit.predict(data.x) - data.y).max() <= 1.2
 
 
 @pytest.mark.long

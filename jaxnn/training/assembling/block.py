@@ -12,7 +12,7 @@ from jaxnn import require
 from jaxnn.runtime.devices import default_device
 from jaxnn.runtime.memory import identity_of, padded
 from jaxnn.shapes import Matrix
-from jaxnn.training.assembling.inputs import inputs_of, reweighted
+from jaxnn.training.assembling.inputs import for_sibling, inputs_of
 from jaxnn.training.loop.clock import LONE_HISTORY, Clock
 from jaxnn.training.loop.spec import Block
 from jaxnn.training.problem import Problem
@@ -31,7 +31,7 @@ def assemble(
     }
     made = {key: inputs_of(head, make) for key, head in heads.items()}
     own = {
-        key: made[key] if each.family is None else reweighted(made[id(each.family)], each)
+        key: made[key] if each.family is None else for_sibling(made[id(each.family)], each)
         for key, each in distinct.items()
     }
     flat = {key: jax.tree.leaves(inputs) for key, inputs in own.items()}

@@ -38,11 +38,9 @@ def numbers_of(problem: Problem) -> Inputs:
         booked_share = 1 / problem.n_outputs if is_least_squares(as_cost(problem.cost)) else 1.0
     weight = _picked(rows.data.weight, rows.train_at)
     has_zero = is_stock(type(problem.cost)) and getattr(problem.cost, "deviance", True)
-    settings = _stock_settings if problem.is_stock else _settings
-    own = settings(_seen_cost(problem), optimizer_of(problem), recipe.rules, problem.padded_inputs)
     return Inputs(
         np.zeros((), np.uint32),
-        *own,
+        *_settings_of(problem),
         *units_of(problem),
         total_weight=float(rows.n_train if weight is None else weight.sum()),
         margin=recipe.holdout.margin if recipe.holdout and has_zero else None,
@@ -51,6 +49,12 @@ def numbers_of(problem: Problem) -> Inputs:
         n_held=np.int32(rows.n_held) if problem.spec.padded and recipe.holdout else None,
         watches=tuple(_watching(problem, watch) for watch in problem.watches.values()),
     )
+
+
+def _settings_of(problem: Problem) -> tuple[Setting, Setting, tuple[Setting, ...]]:
+    settings = _stock_settings if problem.is_stock else _settings
+    rules = problem.recipe.rules
+    return settings(_seen_cost(problem), optimizer_of(problem), rules, problem.padded_inputs)
 
 
 def _seen_cost(problem: Problem) -> CostLike:
@@ -103,7 +107,7 @@ def inputs_of(problem: Problem, make: Callable[..., Matrix]) -> Inputs:
     """`make(function, x, *rest)` calls the `function` that stores `x`, or stands in for it."""
     numbers, rows, spec = numbers_of(problem), problem.rows, problem.spec
     store = partial(_stored, problem, numbers.units, make)
-    train = store(rows.data, rows.train_at, spec.n_rows)
+    train = problem.condensed or store(rows.data, rows.train_at, spec.n_rows)
     is_squared = is_least_squares(as_cost(problem.cost)) and numbers.units.outputs is None
     return numbers._replace(
         train=train,
@@ -197,7 +201,7 @@ def _stored_inputs(
     return stored.reshape(shape)
 
 
-def reweighted(inputs: Inputs, problem: Problem) -> Inputs:
+def for_sibling(inputs: Inputs, problem: Problem) -> Inputs:
     """For a problem whose `family` has these `inputs`."""
 
     def with_weights(stored: Data, rows: Any) -> Data:
@@ -205,10 +209,11 @@ def reweighted(inputs: Inputs, problem: Problem) -> Inputs:
         np.multiply(rows.weight, n_rows / rows.weight.sum(), out=weight[:n_rows])
         return Data(stored.x, stored.y, None, weight)
 
-    rows, held = problem.rows, inputs.validation
+    rows, held, head = problem.rows, inputs.validation, problem.family or problem
     return inputs._replace(
         total_weight=float(rows.data.weight.sum()),
-        train=with_weights(inputs.train, rows.data),
+        cost=inputs.cost if problem.cost is head.cost else _settings_of(problem)[0],
+        train=problem.condensed or with_weights(inputs.train, rows.data),
         validation=held and with_weights(held, rows.held_from),
     )
 

@@ -1,21 +1,29 @@
-"""Regressions that differ in their row weights alone, as folds and resamples do.
+"""Regressions that differ only in their row weights and their l1: folds, resamples and paths.
 
 The first one's scaling serves all that are like it. They then share one stored x, and the host
 does for each little more than read its weights.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
+from itertools import batched
+from typing import Any
 
 import numpy as np
 
 from jaxnn import require
+from jaxnn.costs import Cost, CostLike, has_l1
 from jaxnn.data import Data, as_weights
+from jaxnn.models import Model
+from jaxnn.ownership import is_stock
+from jaxnn.runtime.memory import identity_of
 from jaxnn.shapes import Matrix
 from jaxnn.training.preparing.fingerprint import fingerprint, of_table
 from jaxnn.training.preparing.holding_out import hold_out
 from jaxnn.training.preparing.memo import Memo
 from jaxnn.training.problem import Problem
+from jaxnn.training.recipe.recipe import Recipe
+from jaxnn.training.regression.condensing import condensed
 from jaxnn.training.regression.defaults import promises_optimum
 from jaxnn.training.regression.family import are_alike
 from jaxnn.training.scaling.column_stats import column_spreads, far_columns
@@ -24,17 +32,49 @@ _MOST_WHITENED = 64  # Inputs. With more, telling whether rows are alike costs w
 _AT_ONCE = 1 << 22  # Row weights.
 
 
-def siblings(head: Problem, weights: Sequence[object], memo: Memo) -> list[Problem | None]:
-    """`head` with each of `weights`, or None where it needs preparing afresh."""
+def kinship(model: Model, data: Data, cost: CostLike | None, recipe: Recipe | None) -> Hashable:
+    """What the members of a family have in common; None for a problem that can be in none."""
+    if not isinstance(data, Data) or data.weight is None:
+        return None
+    kind: Hashable = id(cost)
+    if isinstance(cost, Cost) and is_stock(type(cost)) and has_l1(cost):
+        kind = require.with_fields(cost, l1=0.0), np.shape(cost.l1), np.sign(cost.l1).tobytes()
+    return kind, *map(id, (model, data.x, data.y, data.h, recipe))
+
+
+def siblings(
+    head: Problem, members: Sequence[tuple[Data, Any]], memo: Memo
+) -> list[Problem | None]:
+    """`head` with each of these row weights and costs, or None where it needs preparing afresh."""
     if not _can_lead(head) or memo.once(_has_far_values, head.rows.data.x):
-        return [None] * len(weights)
-    data, size = head.rows.data, max(_AT_ONCE // head.rows.n_train, 1)
-    unweighted, found = memo.once(of_table, data.x, data.y), []
-    for start in range(0, len(weights), size):
-        checked = [as_weights("weight", own, len(data.x)) for own in weights[start : start + size]]
-        for weight, is_alike in zip(checked, are_alike(head, np.stack(checked)), strict=True):
-            found.append(_sibling(head, weight, unweighted) if is_alike else None)
+        return [None] * len(members)
+    weights = {id(data.weight): data.weight for data, _ in members}
+    by_weight = dict(zip(weights, _reweighted(head, list(weights.values()), memo), strict=True))
+    found = []
+    for data, cost in members:
+        own = by_weight[id(data.weight)]
+        is_settled = own is None or cost is None or cost is head.cost
+        found.append(own if is_settled else require.with_fields(own, cost=cost))
     return found
+
+
+def condensed_once(problem: Problem, data: Data, memo: Memo) -> Data:
+    """No penalty changes the condensed rows, so those of a fold serve a whole path."""
+    scaling: Any = problem.scaling
+    units = (scaling.x_shift, scaling.x_spread, scaling.y_shift, scaling.y_scale)
+    tables = map(identity_of, (data.x, data.y, data.weight))
+    if (key := (condensed, *tables, np.concatenate(units).tobytes())) not in memo:
+        memo[key] = condensed(data, scaling), data  # Holding it keeps its addresses its own.
+    return memo[key][0]
+
+
+def _reweighted(head: Problem, weights: Sequence[object], memo: Memo) -> Iterator[Problem | None]:
+    data, size = head.rows.data, max(_AT_ONCE // head.rows.n_train, 1)
+    unweighted = memo.once(of_table, data.x, data.y)
+    for some in batched(weights, size, strict=False):
+        checked = [as_weights("weight", own, len(data.x)) for own in some]
+        for weight, is_alike in zip(checked, are_alike(head, np.stack(checked)), strict=True):
+            yield _sibling(head, weight, unweighted, memo) if is_alike else None
 
 
 def _can_lead(head: Problem) -> bool:
@@ -55,12 +95,13 @@ def _has_far_values(x: Matrix) -> bool:
     return len(far_columns(x, partial(column_spreads, x, share=np.full(len(x), 1 / len(x))))) > 0
 
 
-def _sibling(head: Problem, weight: np.ndarray, unweighted: int) -> Problem:
-    data = head.rows.data
+def _sibling(head: Problem, weight: np.ndarray, unweighted: int, memo: Memo) -> Problem:
+    data = Data(head.rows.data.x, head.rows.data.y, None, weight)
     return require.with_fields(
         head,
         family=head,
-        rows=hold_out(head, Data(data.x, data.y, None, weight), None),
+        rows=hold_out(head, data, None),
+        condensed=head.condensed and condensed_once(head, data, memo),
         fingerprint=fingerprint(Data(None, None, None, weight), unweighted),
         n_rows=int(np.count_nonzero(weight)),
     )

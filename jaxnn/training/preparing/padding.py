@@ -24,6 +24,8 @@ def stored_rows(problem: Problem, n_rows: int, reads_all: bool, most: int | None
     # Code of the user's may look across rows, or close over an array of their number.
     if not problem.has_stock_cost or problem.edition == 1 or is_large or problem.sparse:
         return None
+    if problem.condensed:  # Its size does not depend on the table's rows.
+        return None
     is_plain_batch = (recipe.batch_size or 0) >= _TINY and recipe.shuffle in ("rows", "none")
     if problem.small_width is not None:
         spare = _MOST_SPARE_ROWS // problem.n_outputs

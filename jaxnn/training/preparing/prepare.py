@@ -15,6 +15,7 @@ from jaxnn.training.loop.clock import MAX_STEPS
 from jaxnn.training.networks.standardising import widened
 from jaxnn.training.preparing import arguments, format_1, sizing, watches
 from jaxnn.training.preparing.defaults import recipe_for, scaling_for
+from jaxnn.training.preparing.families import condensed_once
 from jaxnn.training.preparing.fingerprint import fingerprint, of_table
 from jaxnn.training.preparing.holding_out import hold_out
 from jaxnn.training.preparing.memo import Memo
@@ -22,6 +23,7 @@ from jaxnn.training.preparing.specifying import spec_of, with_meaning
 from jaxnn.training.problem import EDITION, Problem
 from jaxnn.training.recipe.recipe import Recipe
 from jaxnn.training.recipe.watch import Watches, as_watches
+from jaxnn.training.regression.condensing import can_condense
 from jaxnn.training.regression.defaults import small_width, start_without_bias, steps_before_host
 from jaxnn.training.scaling.limits import leaves_rows_raw
 from jaxnn.training.scaling.scaling import Scaling, absorbs_scaling
@@ -56,7 +58,9 @@ def prepare(
     train = _settle_rows(problem, data, earlier)
     _settle_units(problem, train, earlier, memo)
     _settle_steps(problem, earlier, pads=most_rows is None)
-    require.settle(problem, spec=spec_of(problem, train, most_rows))
+    if can_condense(problem):
+        require.settle(problem, condensed=condensed_once(problem, train, memo))
+    require.settle(problem, spec=spec_of(problem, problem.condensed or train, most_rows))
     if not problem.is_stock:
         problem = with_meaning(problem, memo)
     return watches.with_layouts(problem, memo) if problem.watches else problem

@@ -15,6 +15,8 @@ from jaxnn.training.regression import likelihood as likelihoods
 from jaxnn.training.regression.surface import Surface
 from jaxnn.training.scaling.column_stats import shares
 
+_MOST_LOGITS = 1 << 20
+
 
 def surface_of(problem: Problem, rows: Data) -> Surface:
     likelihood: Any = likelihoods.likelihood_of(problem)
@@ -38,6 +40,21 @@ def cost_of(problem: Problem, layer: Layer, rows: Data, penalised: bool = True) 
     with precision("float64"):
         params, data = jax.device_put(jax.tree.map(lambda a: a.astype(float), (layer, rows)))
         return float((cost if penalised else cost.mean_loss)(params, problem.model, data))
+
+
+def held_out_costs(problem: Problem, layers: Layer, rows: Data) -> list[float]:
+    """`held_out_cost` along the first axis of `layers`, several of which share a pass over x."""
+    if likelihoods.likelihood_of(problem) is None:
+        return [held_out_cost(problem, Layer(*own), rows) for own in zip(*layers, strict=True)]
+    surface, costs = surface_of(problem, rows), []
+    at_once = max(_MOST_LOGITS // surface.targets.size, 1)
+    for start in range(0, len(layers.bias), at_once):
+        weight, bias = (own[start : start + at_once] for own in layers)
+        with np.errstate(all="ignore"):
+            logits = surface.logits(Layer(weight.reshape(bias.size, -1), bias.ravel()))
+            for own in np.split(logits, len(bias)):
+                costs.append(float(surface.share @ surface.likelihood(own, surface.targets).losses))
+    return costs
 
 
 def held_out_cost(problem: Problem, layer: Layer, rows: Data) -> float:

@@ -1,4 +1,4 @@
-"""What can be told at once of regressions that share a scaling, and differ in their row weights."""
+"""What can be told at once of regressions that share a scaling, as `families` gathers them."""
 
 from collections.abc import Sequence
 from typing import Any
