@@ -62,6 +62,25 @@ def test_each_fold_at_each_penalty_is_its_lone_fit(model, y, kind):
         assert_close(member.params, expected.params, rtol=1e-6, atol=1e-7)
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("l2", [1e-9, 30])
+def test_folds_of_a_tall_ridge_regression_are_their_lone_fits(l2):
+    """The targets have no noise, so the weaker penalty leaves a cost that squares would lose."""
+    x = uneven_table(5000, 20)[0]
+    x[:, 0] = np.arange(5000) == 3  # One fold never sees it.
+    y = x @ np.arange(20.0)
+    tables = [jn.Data(x, y, weight=1.0 * (np.arange(5000) % 3 != fold)) for fold in (1, 2, 0)]
+    model, cost = jn.LinearRegression(), jn.SquaredError(l2)
+    runs = jn.fit_many(model, tables, cost)
+    close = {"rtol": 1e-8, "atol": 1e-9 * y.std()}  # The stop rule goes by the targets' spread.
+    for member, rows in zip(runs[:, 0], tables, strict=True):
+        expected = jn.fit(model, rows, cost)
+        assert_close(member.params, expected.params, **close)
+        squares = rows.weight @ (member.predict(x) - y) ** 2 + l2 * (member.params.weight**2).sum()
+        assert member.cost == pytest.approx(squares / 2 / rows.weight.sum(), rel=1e-8, abs=0)
+        assert_close(jn.resume(member, rows, steps=3).params, expected.params, **close)
+
+
 def test_a_block_of_regressions_forms_its_hessians_only_when_they_are_due():
     """Under `vmap`, a `cond` on a member's own count would become a `select` of both branches."""
     optimizer, point = jn.newton(), jnp.ones(3)

@@ -54,7 +54,7 @@ def test_condensed_rows_have_the_tables_cost_at_any_coefficients(intercept):
     weight, bias = rng.normal(size=(9, 2)) * scaling.x_map[:, None], rng.normal(size=2)
     errors = (x - scaling.x_shift) @ weight + bias - (data.y - scaling.y_shift) / scaling.y_scale
     expected = np.average(errors**2, 0, data.weight)
-    assert_close(((few.x @ weight + bias - few.y) ** 2).mean(axis=0), expected, rtol=1e-10, atol=0)
+    assert_close(((few.x @ weight + bias - few.y) ** 2).mean(axis=0), expected, rtol=1e-12, atol=0)
 
 
 @pytest.mark.long

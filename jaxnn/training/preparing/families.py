@@ -73,8 +73,9 @@ def _reweighted(head: Problem, weights: Sequence[object], memo: Memo) -> Iterato
     unweighted = memo.once(of_table, data.x, data.y)
     for some in batched(weights, size, strict=False):
         checked = [as_weights("weight", own, len(data.x)) for own in some]
-        for weight, is_alike in zip(checked, are_alike(head, np.stack(checked)), strict=True):
-            yield _sibling(head, weight, unweighted, memo) if is_alike else None
+        members = [_sibling(head, weight, unweighted, memo) for weight in checked]
+        for member, is_alike in zip(members, are_alike(members), strict=True):
+            yield member if is_alike else None
 
 
 def _can_lead(head: Problem) -> bool:

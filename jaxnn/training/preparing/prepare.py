@@ -58,7 +58,7 @@ def prepare(
     train = _settle_rows(problem, data, earlier)
     _settle_units(problem, train, earlier, memo)
     _settle_steps(problem, earlier, pads=most_rows is None)
-    if can_condense(problem):
+    if can_condense(problem, is_member=most_rows is not None):
         require.settle(problem, condensed=condensed_once(problem, train, memo))
     require.settle(problem, spec=spec_of(problem, problem.condensed or train, most_rows))
     if not problem.is_stock:

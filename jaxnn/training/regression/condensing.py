@@ -1,4 +1,4 @@
-"""A few rows that stand in for a tall table, in the many passes that a lasso takes.
+"""A few rows that stand in for a tall table, where many passes would be made over it.
 
 A linear model's squared error depends only on the means and covariances of the columns. So any
 rows that have the same ones give the same cost, at any coefficients.
@@ -23,16 +23,20 @@ from jaxnn.training.scaling.scaling import Scaling
 _MOST_COLUMNS = 512  # With more, the covariances take as long as the passes that they save.
 
 
-def can_condense(problem: Problem) -> bool:
+def can_condense(problem: Problem, is_member: bool) -> bool:
+    """A lasso takes dozens of steps. So do the folds of a ridge regression, between them."""
     cost, recipe, y = problem.cost, problem.recipe, problem.rows.data.y
-    if not (type(cost) is SquaredError and has_l1(cost) and problem.has_stock_cost):
+    if type(cost) is not SquaredError or not problem.has_stock_cost:
         return False
-    n_columns = problem.n_inputs + problem.n_outputs
+    is_fold = is_member and problem.rows.data.weight is not None and problem.small_width is None
+    if not (has_l1(cost) or (is_fold and np.all(cost.l2))):
+        return False
+    scaling, n_columns = problem.scaling, problem.n_inputs + problem.n_outputs
     return (
         promises_optimum(problem)
         and output_kind(problem.model, problem.n_outputs) == "linear"
         and y.shape[1] == problem.n_outputs
-        and bool(problem.scaling and problem.scaling.deferred)
+        and bool(scaling and scaling.deferred and scaling.x_spread is not None)
         and not (problem.sparse or recipe.holdout)
         and all(
             type(rule) in (GradientNorm, CostChange) for rule in recipe.rules
@@ -44,25 +48,28 @@ def can_condense(problem: Problem) -> bool:
 @one_blas_thread()
 def condensed(data: Data, scaling: Scaling) -> Data:
     """Two rows for each column, in the loop's units: x less its shift, and y scaled too."""
-    share, _ = shares(data)
-    means = [column_means(own, share) for own in (data.x, data.y)]
-    spread, n_inputs = np.append(scaling.x_spread, scaling.y_scale), data.x.shape[1]  # type: ignore[arg-type]
+    share, n_inputs = shares(data)[0], data.x.shape[1]
+    centre = np.concatenate([column_means(own, share) for own in (data.x, data.y)])
+    spread = np.append(scaling.x_spread, scaling.y_scale)  # type: ignore[arg-type]
     factor, most = reciprocal(spread), share.max()
     is_even = share.min() == most
 
-    def squares(rows: Any) -> Matrix:
+    def moments(rows: Any) -> Matrix:
+        """About the centre: the second ones, and in a last row the first."""
         rows = rows if is_even else np.flatnonzero(share[rows]) + rows.start
-        scores = np.hstack([data.x[rows] - means[0], data.y[rows] - means[1]])
+        scores = np.hstack([data.x[rows], data.y[rows]], dtype=np.float64)
+        scores -= centre
         scores *= factor  # Or squares could overflow.
+        roots = np.sqrt(share[rows] / most)
         if not is_even:
-            scores *= np.sqrt(share[rows] / most)[:, None]
-        return scores.T @ scores
+            scores *= roots[:, None]
+        return np.vstack([scores.T @ scores, roots @ scores])
 
-    covariance = most * summed(squares, data.x)
-    sizes = np.sqrt(covariance.diagonal())  # Correlations keep a small column's digits.
-    variances, axes = np.linalg.eigh(covariance * np.outer(*2 * [reciprocal(sizes)]))
-    reach = (axes * np.sqrt(len(sizes) * np.maximum(variances, 0))).T * sizes * spread
-    x, y = np.hsplit(np.concatenate([reach, -reach]), [n_inputs])
-    return Data(
-        x + (means[0] - scaling.x_shift), (y + (means[1] - scaling.y_shift)) / scaling.y_scale
-    )
+    squares, [mean] = np.vsplit(most * summed(moments, data.x), [-1])  # The centre is rounded.
+    sizes = np.sqrt(squares.diagonal())  # Correlations keep the digits of a small column.
+    correlations = (squares - np.outer(mean, mean)) * reciprocal(sizes) * reciprocal(sizes)[:, None]
+    variances, axes = np.linalg.eigh(correlations)
+    reach = (axes * np.sqrt(len(sizes) * np.maximum(variances, 0))).T * sizes
+    shift = np.append(scaling.x_shift, scaling.y_shift)
+    rows = (mean + np.concatenate([reach, -reach])) * spread + (centre - shift)
+    return Data(rows[:, :n_inputs], rows[:, n_inputs:] / scaling.y_scale)

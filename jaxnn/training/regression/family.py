@@ -18,29 +18,36 @@ _LIKENESS = 10  # A member's variance in any direction is within this factor of 
 
 
 @one_blas_thread()
-def are_alike(head: Problem, weights: Matrix) -> PerMember:
-    """Whether, under each of `weights`, the rows vary about as they do for the head."""
-    data, scaling = head.rows.data, head.scaling
-    assert scaling is not None
-
-    def means(values: Matrix, rows: slice = slice(None)) -> Matrix:
-        """The head's, and then the members'."""
-        return np.vstack([data.weight[rows] @ values, weights[:, rows] @ values]) / totals
-
-    totals = np.append(data.weight.sum(), weights.sum(axis=1))[:, None]
-    ratios = np.ones(totals.shape)
+def are_alike(members: Sequence[Problem]) -> PerMember:
+    """Whether, under each one's weights, the rows vary about as they do for the family's head."""
+    head: Any = members[0].family
+    everyone, scaling, y = [head, *members], head.scaling, head.rows.data.y
+    weights = np.stack([own.rows.data.weight for own in everyone])
+    shares = weights / weights.sum(axis=1, keepdims=True)
+    ratios = np.ones((len(everyone), 1))
     if not gives_classes(head.model):
-        sizes = means(data.y if scaling.log_link else (data.y - scaling.y_shift) ** 2)
+        sizes = shares @ (y if scaling.log_link else (y - scaling.y_shift) ** 2)
         with np.errstate(invalid="ignore", divide="ignore"):
             ratios = sizes / sizes[0]
     if scaling.x_map.ndim == 2:
-        width = head.n_inputs + head.model.intercept  # type: ignore[attr-defined]
-        chunks = row_chunks(data.x, (1 << 20) // width**2)
-        moments: Any = sum(means(_squares(_design(head, rows)), rows) for rows in chunks)
+        moments = _second_moments(everyone, shares)
         # The head's own is the identity, with its penalty.
-        matrices = (moments - moments[0]).reshape(-1, width, width) + np.eye(width)
+        matrices = moments - moments[0] + np.eye(moments.shape[-1])
         ratios = np.hstack([ratios, np.linalg.eigvalsh(matrices)])
     return np.asarray(((ratios > 1 / _LIKENESS) & (ratios < _LIKENESS))[1:].all(axis=1))
+
+
+def _second_moments(members: Sequence[Any], shares: Matrix) -> np.ndarray:
+    """Of each one's rows, as the first one scales them."""
+    head = members[0]
+    if head.condensed:
+        rows = (own.condensed.x @ head.scaling.x_map for own in members)
+        designs = np.stack([with_intercept(own, head.model.intercept) for own in rows])
+        return designs.mT @ designs / designs.shape[1]
+    width = head.n_inputs + head.model.intercept
+    size = (1 << 20) // (width * min(width, len(shares)))
+    chunks = row_chunks(head.rows.data.x, size)
+    return sum(_weighted_squares(_design(head, rows), shares[:, rows]) for rows in chunks)  # type: ignore[return-value]
 
 
 @one_blas_thread()
@@ -68,8 +75,7 @@ def are_curved(problems: Sequence[Problem], layers: Layer, tolerance: float | No
     # A chance is least where its logit is furthest below another or, with one output, from 0.
     reach = np.nan_to_num(np.abs(logits).max(axis=1), nan=np.inf) * min(head.n_outputs, 2)
     curvature = np.exp(-reach) / (4 * head.n_outputs)
-    hessians = (shares * curvature) @ _squares(design)
-    lowest = np.linalg.eigvalsh(hessians.reshape(-1, design.shape[1], design.shape[1]))[:, 0]
+    lowest = np.linalg.eigvalsh(_weighted_squares(design, shares * curvature))[:, 0]
     return lowest > max(50 * tolerance, 1e-6)
 
 
@@ -77,6 +83,10 @@ def _design(head: Problem, rows: slice) -> Matrix:
     return with_intercept(head.scaling.inputs(head.rows.data.x[rows]), head.model.intercept)  # type: ignore[union-attr, attr-defined]
 
 
-def _squares(design: Matrix) -> Matrix:
-    """Each row's outer product with itself, flattened."""
-    return (design[:, :, None] * design[:, None]).reshape(len(design), -1)
+def _weighted_squares(design: Matrix, weights: Matrix) -> np.ndarray:
+    """D' diag(w) D for each row w of `weights`, by way of the smaller temporary array."""
+    width = design.shape[1]
+    if len(weights) < width:
+        return (weights[:, None] * design.T) @ design
+    squares = (design[:, :, None] * design[:, None]).reshape(len(design), -1)
+    return (weights @ squares).reshape(-1, width, width)
