@@ -1,4 +1,4 @@
-"""Python evaluates annotations late, so a user's may name what is imported only for mypy."""
+"""The annotations in a user's code, which may name what is imported only for mypy."""
 
 from typing import TYPE_CHECKING
 
@@ -52,3 +52,15 @@ def test_a_module_with_such_arguments_trains():
     recipe = jn.Recipe(jn.Optimizer(optax.sgd, learning_rate=0.1), steps=500)
     fit = jn.fit(model, LINE, cost=jn.SquaredError(), recipe=recipe)
     assert fit.cost < 1e-6
+
+
+def test_a_new_default_for_a_field_is_used_or_refused():
+    class Annotated(jn.SquaredError):
+        l2: float = 3.0
+
+    class Bare(jn.Huber):
+        delta = 4.0
+
+    assert (Annotated().l2, Annotated(2.0).l2) == (3.0, 2.0)
+    with pytest.raises(ValueError, match=r"write delta: float = 4\.0"):
+        Bare()

@@ -3,7 +3,7 @@
 import copy
 from annotationlib import Format, get_annotations
 from collections.abc import Hashable
-from dataclasses import Field, dataclass, field
+from dataclasses import Field, dataclass, field, fields
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -64,9 +64,13 @@ class Cost:
         super().__init_subclass__(**settings)
         own = get_annotations(cls, format=Format.FORWARDREF)
         has_fields = any("ClassVar" not in str(kind) for kind in own.values())
-        if has_fields and "l2" not in own and "__init__" not in vars(cls):
-            cls.__annotations__ = {**own, "l2": Any}
-            cls.l2 = field(default=getattr(cls.l2, "default", cls.l2), kw_only=True)
+        if (
+            has_fields
+            and "__init__" not in vars(cls)
+            and not isinstance(vars(cls).get("l2"), Field)
+        ):
+            cls.__annotations__ = own | {"l2": own.get("l2", Any)}
+            cls.l2 = field(default=getattr(cls.l2, "default", cls.l2), kw_only="l2" not in own)
 
     def __new__(cls, *arguments: Any, **settings: Any) -> Self:
         # Not in `__init_subclass__`, which runs before a `@dataclass` of the user's own.
@@ -76,6 +80,7 @@ class Cost:
         return super().__new__(cls)
 
     def __post_init__(self) -> None:
+        _require_annotated(self)
         for name, value in (("l2", self.l2), ("l1", self.l1)):
             if isinstance(value, jax.core.Tracer):
                 continue
@@ -137,6 +142,17 @@ def _declare_fields(kind: type) -> None:
             setattr(kind, name, field(default_factory=partial(copy.copy, default)))
     dataclass(frozen=True)(kind)
     del kind.__setattr__, kind.__delattr__
+
+
+def _require_annotated(cost: Cost) -> None:
+    """A dataclass ignores a subclass's new default for a field, unless it has an annotation."""
+    for own in fields(cost):
+        shown = getattr(type(cost), own.name, own.default)
+        if shown is not own.default and vars(cost).get(own.name, cost) is own.default:
+            raise ValueError(
+                f"{type(cost).__name__} sets {own.name} without an annotation, so it would be "
+                f"ignored; write {own.name}: {type(shown).__name__} = {shown!r}"
+            )
 
 
 def takes_whole_batches(cost: Cost) -> bool:
