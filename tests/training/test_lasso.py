@@ -58,6 +58,30 @@ def test_condensed_rows_have_the_tables_cost_at_any_coefficients(intercept):
 
 
 @pytest.mark.long
+@pytest.mark.parametrize("rows", [30, 5000], ids=["as they are", "condensed"])
+@pytest.mark.parametrize("unit", [1, 1e-4])
+def test_the_difference_of_two_times_is_found(rows, unit):
+    rng = np.random.default_rng(0)
+    x, duration = rng.normal(size=(rows, 8)), rng.exponential(size=rows)
+    x[:, 0] = rng.uniform(1.7e9, 1.73e9, rows)
+    x[:, 1] = x[:, 0] + unit * duration
+    data = jn.Data(x, duration + x[:, 2] + rng.normal(0, 0.1, rows))
+    cost, folds = jn.SquaredError(l1=1e-3 * unit * rows), jn.datasets.folds(data, 5)
+    for fit in (jn.fit(LINEAR, data, cost), *jn.fit_many(LINEAR, folds, cost)[:, 0]):
+        assert fit.status == "converged"
+        assert fit.params.weight[0, 1] * unit == pytest.approx(1, abs=0.15)
+        assert fit.cost < 0.01
+
+
+@pytest.mark.long
+def test_a_small_output_beside_a_large_one_is_fitted_as_it_is_alone():
+    x, y = noisy(300, 12)
+    both = jn.fit(LINEAR, jn.Data(x, np.column_stack([1e9 * y[::-1], y])), jn.SquaredError(l1=15))
+    alone = linear_model.Lasso(0.05, **EXACTLY).fit(x, y).coef_
+    assert_close(both.params.weight[1], alone, rtol=1e-8, atol=0)
+
+
+@pytest.mark.long
 def test_a_rule_on_each_rows_error_sees_the_real_rows():
     data = jn.Data(*noisy(300, 12))
     recipe = replace(jn.default_recipe(LINEAR, data), stop=jn.MaxError(1.2))

@@ -47,21 +47,13 @@ def concluded(problems: Sequence[Problem], outcome: Outcome) -> Outcome:
 
 
 def _blurs(problem: Problem, layer: Layer, cost: np.ndarray) -> np.ndarray:
-    """Whether rounding may show in the cost. Leading axes are kept.
-
-    It comes of folding a shift into the bias, and of the squares that condensed rows are made from.
-    """
+    """Whether rounding a shift into the bias may show in the cost. Leading axes are kept."""
     scaling = problem.scaling
     if scaling is None or scaling.x_spread is None:
         return np.zeros(cost.shape, bool)
     with np.errstate(all="ignore"):
         sizes = np.abs(layer.weight) @ (np.abs(scaling.x_shift) + scaling.x_spread)
-        blurs = EPSILON * (sizes + np.abs(layer.bias)).max(axis=-1) > 1e-11 * np.sqrt(np.abs(cost))
-        if problem.condensed:
-            blurs |= (
-                EPSILON * (np.abs(layer.weight) @ scaling.x_spread).max(axis=-1) ** 2 > 1e-10 * cost
-            )
-        return blurs
+        return EPSILON * (sizes + np.abs(layer.bias)).max(axis=-1) > 1e-11 * np.sqrt(np.abs(cost))
 
 
 def _costs_of(problem: Problem, layer: Layer) -> tuple[float, float]:

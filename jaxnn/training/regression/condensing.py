@@ -4,6 +4,7 @@ A linear model's squared error depends only on the means and covariances of the 
 rows that have the same ones give the same cost, at any coefficients.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from jaxnn.costs import SquaredError, has_l1
 from jaxnn.data import Data
 from jaxnn.models import output_kind
 from jaxnn.runtime.blas import one_blas_thread
-from jaxnn.runtime.memory import summed
+from jaxnn.runtime.memory import row_chunks, summed
 from jaxnn.shapes import Matrix
 from jaxnn.training.problem import Problem
 from jaxnn.training.recipe.stopping import CostChange, GradientNorm
@@ -21,6 +22,7 @@ from jaxnn.training.scaling.column_stats import column_means, reciprocal, shares
 from jaxnn.training.scaling.scaling import Scaling
 
 _MOST_COLUMNS = 512  # With more, the covariances take as long as the passes that they save.
+_WELL_CONDITIONED = 1e-6  # An eigenvalue of the correlations, of which squaring keeps ten digits.
 
 
 def can_condense(problem: Problem, is_member: bool) -> bool:
@@ -49,27 +51,35 @@ def can_condense(problem: Problem, is_member: bool) -> bool:
 def condensed(data: Data, scaling: Scaling) -> Data:
     """Two rows for each column, in the loop's units: x less its shift, and y scaled too."""
     share, n_inputs = shares(data)[0], data.x.shape[1]
-    centre = np.concatenate([column_means(own, share) for own in (data.x, data.y)])
-    spread = np.append(scaling.x_spread, scaling.y_scale)  # type: ignore[arg-type]
+    centre = np.hstack([0, *(column_means(own, share) for own in (data.x, data.y))])
+    spread = np.hstack([1, scaling.x_spread, scaling.y_scale])  # type: ignore[list-item]
     factor, most = reciprocal(spread), share.max()
     is_even = share.min() == most
 
-    def moments(rows: Any) -> Matrix:
-        """About the centre: the second ones, and in a last row the first."""
+    def scores(rows: Any) -> Matrix:
+        """Weighted, and after a column of ones, which takes up the rounding of the centre."""
         rows = rows if is_even else np.flatnonzero(share[rows]) + rows.start
-        scores = np.hstack([data.x[rows], data.y[rows]], dtype=np.float64)
-        scores -= centre
-        scores *= factor  # Or squares could overflow.
-        roots = np.sqrt(share[rows] / most)
-        if not is_even:
-            scores *= roots[:, None]
-        return np.vstack([scores.T @ scores, roots @ scores])
+        own = np.hstack([np.ones((len(share[rows]), 1)), data.x[rows], data.y[rows]])
+        own -= centre
+        own *= factor  # Or squares could overflow.
+        return own if is_even else own * np.sqrt(share[rows] / most)[:, None]
 
-    squares, [mean] = np.vsplit(most * summed(moments, data.x), [-1])  # The centre is rounded.
-    sizes = np.sqrt(squares.diagonal())  # Correlations keep the digits of a small column.
-    correlations = (squares - np.outer(mean, mean)) * reciprocal(sizes) * reciprocal(sizes)[:, None]
-    variances, axes = np.linalg.eigh(correlations)
-    reach = (axes * np.sqrt(len(sizes) * np.maximum(variances, 0))).T * sizes
+    triangle = _triangle(scores, data.x)
+    mean, reach = np.vsplit(triangle[:, 1:] / triangle[0, 0], [1])
     shift = np.append(scaling.x_shift, scaling.y_shift)
-    rows = (mean + np.concatenate([reach, -reach])) * spread + (centre - shift)
+    rows = mean + np.sqrt(len(reach)) * np.concatenate([reach, -reach])
+    rows = rows * spread[1:] + (centre[1:] - shift)
     return Data(rows[:, :n_inputs], rows[:, n_inputs:] / scaling.y_scale)
+
+
+def _triangle(scores: Callable[[slice], Matrix], x: Matrix) -> Matrix:
+    """The R of a QR factorisation of all the rows' `scores`."""
+    squares = summed(lambda rows: (own := scores(rows)).T @ own, x)
+    varies = np.ix_(*2 * [squares.diagonal() > 0])
+    sizes, triangle = np.sqrt(squares[varies].diagonal()), np.zeros(squares.shape)
+    if np.linalg.eigvalsh(squares[varies] / sizes / sizes[:, None])[0] > _WELL_CONDITIONED:
+        triangle[varies] = np.linalg.cholesky(squares[varies], upper=True)
+        return triangle
+    for rows in row_chunks(x, max(8 * len(squares), 2048)):
+        triangle = np.linalg.qr(np.vstack([triangle, scores(rows)]), mode="r")
+    return triangle

@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from jaxnn.costs import CrossEntropy, Huber, Poisson, Quantile
+from jaxnn.costs import CrossEntropy, Huber, Poisson, Quantile, has_l1
 from jaxnn.models import Layer, gives_classes
 from jaxnn.runtime.blas import one_blas_thread
 from jaxnn.runtime.memory import row_chunks
 from jaxnn.shapes import Matrix, PerMember
 from jaxnn.training.problem import Problem
+from jaxnn.training.regression.active_set import is_in_doubt
 from jaxnn.training.regression.hessian import with_intercept
+from jaxnn.training.regression.likelihood import gaussian, likelihood_of
 from jaxnn.training.regression.newton import DENSE_LIMIT
 
 _LIKENESS = 10  # A member's variance in any direction is within this factor of the head's.
@@ -61,6 +63,12 @@ def are_curved(problems: Sequence[Problem], layers: Layer, tolerance: float | No
     scaling: Any = head.scaling
     if tolerance is None or type(cost) in (Huber, Quantile) or head.n_params > DENSE_LIMIT:
         return np.zeros(len(problems), bool)
+    if has_l1(cost) and likelihood_of(head) is gaussian:
+        doubts: dict[int, bool] = {}
+        for own, weight in zip(problems, layers.weight, strict=True):
+            if (key := id(own.condensed or own)) not in doubts:
+                doubts[key] = is_in_doubt(own, weight.any(axis=0))
+        return ~np.array([doubts[id(own.condensed or own)] for own in problems])
     if type(cost) not in (CrossEntropy, Poisson):
         return np.full(len(problems), not scaling.log_link or head.rows.data.y.min() > 0)
     if scaling.x_map.ndim == 1 and not np.all(cost.l1):

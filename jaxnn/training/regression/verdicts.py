@@ -14,6 +14,7 @@ from jaxnn.training.problem import Problem
 from jaxnn.training.recipe.status import Status
 from jaxnn.training.recipe.stopping import GradientNorm
 from jaxnn.training.regression import likelihood as likelihoods
+from jaxnn.training.regression.active_set import exact_lasso, is_in_doubt
 from jaxnn.training.regression.corners import lasso_optimum, piecewise_optimum
 from jaxnn.training.regression.defaults import MOST_KINKED, promises_optimum, steps_before_host
 from jaxnn.training.regression.evaluation import cost_of, surface_of
@@ -102,17 +103,24 @@ def _of_lasso(problem: Problem, layer: Layer, status: Status, promised: bool) ->
                 return Verdict(Status.separable, layer, direction)
     elif endless := _of_zeros(problem, layer):
         return endless
+    if not promised:
+        return Verdict(status, layer)
     # With many parameters the default tolerance is looser, so a few in use are worth polishing.
     work = len(surface.share) * (np.count_nonzero(layer.weight.any(axis=0)) * len(layer.bias)) ** 2
-    is_rough = problem.n_params > DENSE_LIMIT and work < _CHEAP
-    if not promised or not (status == Status.max_steps or is_rough or len(_far_columns(problem))):
-        return Verdict(status, layer)
-    surface, start = _centred(surface, layer)
-    found, is_lowest = lasso_optimum(surface, start, 2 * MOST_KINKED)
-    layer = _uncentred(surface, found)
-    if is_lowest:
-        return Verdict(Status.converged, layer)
-    return Verdict(Status.stalled if len(_far_columns(problem)) else status, layer)
+    is_rough, is_far = problem.n_params > DENSE_LIMIT and work < _CHEAP, len(_far_columns(problem))
+    if status == Status.max_steps or is_rough or is_far:
+        surface, start = _centred(surface, layer)
+        found, is_lowest = lasso_optimum(surface, start, 2 * MOST_KINKED)
+        layer = _uncentred(surface, found)
+        status = Status.converged if is_lowest else Status.stalled if is_far else status
+    is_squared = surface.likelihood is likelihoods.gaussian and not is_far
+    if is_squared and (
+        status != Status.converged or is_in_doubt(problem, layer.weight.any(axis=0))
+    ):
+        found, is_lowest = exact_lasso(problem, layer)
+        if is_lowest:
+            return Verdict(Status.converged, found)
+    return Verdict(status, layer)
 
 
 def _of_sparse(problem: Problem, layer: Layer, status: Status, promised: bool) -> Verdict:
