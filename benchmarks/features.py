@@ -103,14 +103,21 @@ def errors(robust):
     }
 
 
-def lasso_path_in_jaxnn(x, y):
+def path_in_jaxnn(x, y, l1_ratio):
     import jaxnn as jn
 
     return scored(
-        lambda: jn.penalty_path(jn.LinearRegression(), jn.Data(x, y)),
+        lambda: jn.penalty_path(jn.LinearRegression(), jn.Data(x, y), l1_ratio=l1_ratio),
         lambda path: path.best.predict(x),
         y,
     )
+
+
+def path_sides(l1_ratio, estimator):
+    return {
+        "jaxnn": partial(path_in_jaxnn, l1_ratio=l1_ratio),
+        "scikit-learn": partial(in_estimator, "sklearn.linear_model", estimator),
+    }
 
 
 def lasso(module, rows, **settings):
@@ -138,12 +145,12 @@ REGRESSIONS = {
     "lasso-path": (
         "Lasso path with 5 folds",
         "numbers",
-        {
-            "jaxnn": lasso_path_in_jaxnn,
-            "scikit-learn": partial(
-                in_estimator, "sklearn.linear_model", lambda module, rows: module.LassoCV(alphas=50)
-            ),
-        },
+        path_sides(1, lambda module, rows: module.LassoCV(alphas=50)),
+    ),
+    "ridge-path": (
+        "Ridge path with 5 folds",
+        "numbers",
+        path_sides(0, lambda module, rows: module.RidgeCV(np.logspace(-2, 6, 50))),
     ),
     "l1-logistic": (
         "Logistic with l1",
