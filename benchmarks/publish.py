@@ -19,6 +19,10 @@ def seconds(value):
             return f"{float(f'{value / size:.3g}'):g} {unit}"
 
 
+def times_faster(ratio):
+    return f"{ratio:.{1 if ratio >= 1 else 2}f}×"
+
+
 @dataclass
 class Row:
     job: Job
@@ -43,7 +47,7 @@ class Row:
         if peer is None:
             return f"{text}, not run"
         if peer != self.fastest:
-            text += f" {peer.split()[0]}: {ratio:.1f}×"
+            text += f" {peer.split()[0]}: {times_faster(ratio)}"
         return text if ratio >= self.job.target else f"{text}, missed"
 
     def times(self, sides):
@@ -68,7 +72,7 @@ class Row:
         peers = sorted(
             set(self.results) - set(self.ours), key=lambda s: self.results[s].get("later", 1e9)
         )
-        ratio = f"{self.ratio:.1f}×" if self.ratio else ""
+        ratio = times_faster(self.ratio) if self.ratio else ""
         if suite in ("wide", "features"):
             memory = f"{self.main['megabytes']:.0f} MB" * (not self.job.title.startswith("`jaxnn"))
             return [self.job.title, self.times(self.ours), self.times(peers), ratio, memory]
@@ -159,15 +163,14 @@ def _chart(rows):
     bars = axes.barh(titles, [row.ratio - 1 for row in rows], left=1, color=colours)
     axes.bar_label(
         bars,
-        [f"{row.ratio:.1f}× {_short(row.fastest)}" for row in rows],
+        [f"{times_faster(row.ratio)} {_short(row.fastest)}" for row in rows],
         padding=4,
         fontsize=8,
     )
     axes.axvline(1, color="0.3", linewidth=0.8)
-    axes.set(xscale="log", xlim=(0.1, 500), ylim=(len(rows) - 0.4, -0.6))
-    axes.set_xticks(
-        [0.5, 1, 2, 5, 10, 20, 50, 100], ["0.5", "1", "2", "5", "10", "20", "50", "100"]
-    )
+    axes.set(xscale="log", xlim=(0.12, 120), ylim=(len(rows) - 0.4, -0.6))
+    ticks = [0.5, 1, 2, 5, 10, 20]
+    axes.set_xticks(ticks, map(str, ticks))
     axes.minorticks_off()
     style.finish(axes, "speed relative to the fastest peer, later calls", "")
     return figure
