@@ -11,7 +11,9 @@ from typing import Any
 
 from jaxnn.estimates.table import Interval
 from jaxnn.population.trials import TrialReport, Trials, Try
-from jaxnn.training.results.population import Comparison, Ensemble, Summary
+from jaxnn.training.results.comparison import Comparison
+from jaxnn.training.results.ensemble import Ensemble
+from jaxnn.training.results.summary import Summary
 
 PAGE = Path(__file__).with_name("api.md")
 INTRODUCTION = """# API reference

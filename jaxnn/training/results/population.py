@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxnn import require
-from jaxnn.data import count_rows
 from jaxnn.models import Layer, Params
 from jaxnn.sparse import is_sparse
 from jaxnn.training.loop.state import Outcome
@@ -19,6 +18,7 @@ from jaxnn.training.problem import Problem
 from jaxnn.training.recipe.status import BY_CODE, Status
 from jaxnn.training.results import prediction
 from jaxnn.training.results.comparison import Comparison, compared
+from jaxnn.training.results.ensemble import Ensemble
 from jaxnn.training.results.fit import Fit, user_params
 from jaxnn.training.results.records import History, Records, Source, history_of
 from jaxnn.training.results.settings import varying
@@ -332,26 +332,3 @@ def places_alike(keys: np.ndarray) -> list[np.ndarray]:
     """For each value among `keys`, the places that have it, in order."""
     order = np.argsort(keys, kind="stable")
     return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
-
-
-@dataclass(frozen=True, eq=False)
-class Ensemble:
-    """Predicts the mean of its members' outputs."""
-
-    members: Population
-
-    def predict(self, x: Any, h: ArrayLike | None = None) -> np.ndarray:
-        """The mean of the members' outputs, in the shape of `Fit.predict`."""
-        return self._mean(lambda outputs: outputs, x, h)
-
-    def spread(self, x: Any, h: ArrayLike | None = None) -> np.ndarray:
-        """The standard deviation of the members' outputs about `predict`, in its shape."""
-        mean = self.predict(x, h)
-        return np.sqrt(self._mean(lambda outputs: (outputs - mean) ** 2, x, h))
-
-    def _mean(self, of: Callable[[np.ndarray], np.ndarray], x: Any, h: ArrayLike | None) -> Any:
-        # A few members at a time, so that memory does not grow with members times rows.
-        size = max((1 << 22) // max(count_rows(x), 1), 1)
-        parts = (self.members[start : start + size] for start in range(0, len(self.members), size))
-        total = sum(of(part.predict(x, h)).sum(axis=0, dtype=float) for part in parts)
-        return total / len(self.members)
