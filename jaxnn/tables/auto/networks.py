@@ -79,7 +79,11 @@ def _recipe(habit: Habit, n_rows: int, validation: Validation) -> Recipe:
         steps=1.0 * steps,
     )
     optimizer = Optimizer(
-        selecting_adam, learning_rate=rate, l1=habit.l1 / n_rows, weight_decay=habit.weight_decay
+        selecting_adam,
+        learning_rate=rate,
+        l1=habit.l1 / n_rows,
+        weight_decay=habit.weight_decay,
+        memory=steps / 10,
     )
     return Recipe(optimizer, steps=steps, batch_size=_BATCH, validation=validation)
 

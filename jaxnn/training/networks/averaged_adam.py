@@ -3,7 +3,6 @@
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import optax
 
 from jaxnn.models import Params, is_weight
@@ -35,16 +34,14 @@ def averaged_adam(
     inner = optax.adamw(learning_rate, weight_decay=weight_decay, mask=weight_mask, **adam)
 
     def init(params: Params) -> optax.OptState:
-        return inner.init(params), Average(jnp.zeros((), jnp.int32), params)
+        return inner.init(params), Average.of(params)
 
     def update(gradient: Params, state: optax.OptState, params: Params = None) -> Any:
-        moments, (count, mean) = state
-        pull = penalty(count) if callable(penalty) else penalty
+        moments, mean = state
+        pull = penalty(mean.steps) if callable(penalty) else penalty
         gradient = with_penalty(gradient, params, pull)
         updates, moments = inner.update(gradient, moments, params)
-        share = jnp.maximum(1 / memory, 3 / (count + 3))  # The start is soon forgotten.
-        mean = optax.incremental_update(optax.apply_updates(params, updates), mean, share)
-        return updates, (moments, Average(optax.safe_increment(count), mean))
+        return updates, (moments, mean.including(optax.apply_updates(params, updates), memory))
 
     return optax.GradientTransformation(init, update)
 

@@ -23,6 +23,16 @@ class Average(NamedTuple):
     steps: jax.Array
     weights: Params
 
+    @classmethod
+    def of(cls, params: Params) -> Average:
+        return cls(jnp.zeros((), jnp.int32), params)
+
+    def including(self, params: Params, memory: float) -> Average:
+        """A running mean over about `memory` steps, which soon forgets the start."""
+        share = jnp.maximum(1 / memory, 3 / (self.steps + 3))
+        mean = optax.incremental_update(params, self.weights, share)
+        return Average(optax.safe_increment(self.steps), mean)
+
 
 # Optax takes a matrix to be (inputs, outputs). Only these would act otherwise on its transpose.
 _READ_AXES = frozenset({"scale_by_muon", "adaptive_grad_clip"})
