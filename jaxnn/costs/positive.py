@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxnn import require
 from jaxnn.costs.base import Cost, targets_like
+from jaxnn.costs.errors import SquaredError
 from jaxnn.data import Data
 from jaxnn.models import Model, Params, has_log_link, has_own_equation, is_dense, outputs_of
 from jaxnn.ownership import overrides
@@ -120,3 +121,21 @@ class Gamma(_OfLogMean):
     def require_suitable(self, model: Model, data: Data, n_outputs: int, name: str) -> None:
         super().require_suitable(model, data, n_outputs, name)
         refuse(name, data.y, data.y <= 0, "be above 0 under a gamma cost")
+
+
+@dataclass(frozen=True)
+class StandardPoisson(Cost):
+    """`Poisson`'s half deviance in standard units, for a linear output.
+
+    With s the `spread`, a target t stands for the amount 1 + s t, and an output z for exp(s z).
+    So one learning rate suits amounts of any spread. As s falls to 0 this becomes `SquaredError`,
+    and fits under the two can share a program.
+    """
+
+    spread: float = 0.0
+    traced: ClassVar[tuple[str, ...]] = ("spread",)
+
+    def loss(self, outputs: jax.Array, targets: jax.Array) -> jax.Array:
+        deviance = Poisson().half_deviance(self.spread * outputs, 1 + self.spread * targets)
+        scaled = deviance / jnp.where(self.spread > 0, self.spread**2, 1)
+        return jnp.where(self.spread > 0, scaled, SquaredError().loss(outputs, targets))
