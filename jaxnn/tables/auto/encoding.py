@@ -14,7 +14,8 @@ from jaxnn.tables.columns import Column
 from jaxnn.tables.labels import UNSEEN
 from jaxnn.training.scaling.outliers import ordinary_bounds
 
-_MOST_RAMPS, _AMPLE_RAMPS = 16, 320  # For a number, and for all numbers of a wide table.
+_AMPLE_NUMBERS = 20  # A table with more shares out the ramps of so many.
+_MOST_RAMPS_OF_EFFECTS = 16
 _MOST_FLAGS = 64
 _SQUASH = 10  # In interquartile ranges.
 _SQUASHED_SCALE, _FLAG_SCALE = 4 * _SQUASH, 1.5  # Beside a ramp's 1.
@@ -133,10 +134,10 @@ class Encoding:
     categories: Sequence[Category]
 
     @classmethod
-    def learn(cls, values: Matrix, columns: Sequence[Column]) -> Encoding:
+    def learn(cls, values: Matrix, columns: Sequence[Column], most_ramps: int) -> Encoding:
         plain = [at for at, column in enumerate(columns) if column.categories is None]
         parts = [(at, part) for at in plain if columns[at].is_date for part in dates.PARTS]
-        ramps = int(np.clip(_AMPLE_RAMPS // max(len(plain) + len(parts), 1), 2, _MOST_RAMPS))
+        ramps = max(most_ramps * _AMPLE_NUMBERS // max(len(plain) + len(parts), _AMPLE_NUMBERS), 2)
         numbers = [Number.learn(values, at, None, ramps) for at in plain]
         numbers += [Number.learn(values, at, part, ramps) for at, part in parts]
         labelled = [at for at, column in enumerate(columns) if column.categories]
@@ -145,7 +146,7 @@ class Encoding:
 
     def with_numbers(self, added: Matrix, first: int) -> Encoding:
         """With columns that will follow the table's own, from the place `first` on."""
-        ramps = int(np.clip(128 // added.shape[1], 2, _MOST_RAMPS))
+        ramps = int(np.clip(128 // added.shape[1], 2, _MOST_RAMPS_OF_EFFECTS))
         learned = filter(
             None, (Number.learn(added, at, None, ramps) for at in range(added.shape[1]))
         )

@@ -12,8 +12,7 @@ from jaxnn.tables.auto import weighing
 from jaxnn.tables.auto.blend import Blend, logits_of
 from jaxnn.tables.auto.encoding import deviation_of, ordinary_range
 from jaxnn.tables.auto.intervals import Errors
-from jaxnn.tables.auto.logarithms import LogScale
-from jaxnn.tables.auto.networks import FOLDS, Networks, habits_for
+from jaxnn.tables.auto.networks import FOLDS, Networks, plan_for
 from jaxnn.tables.auto.regression import regress
 from jaxnn.tables.schema import Schema
 from jaxnn.training.recipe.validation import split_rows
@@ -38,16 +37,17 @@ def fit_blend(
     x = np.empty((len(y), ridge.encoding.network_inputs), np.float32)
     for part in row_chunks(rows.x):
         x[part] = ridge.encoding.for_networks(np.hstack([rows.x[part], ridge.unaided[part]]))
-    population = Networks(x, ridge.encoding.bins(x), schema.output, base, count, seed, progress)
+    plan, bins = plan_for(schema.output), ridge.encoding.bins(x)
+    population = Networks(plan, x, bins, schema.output, base, count, seed, progress)
     release_freed()  # The peak comes next, when each core stores its fold of the rows.
     networks, logs, unseen, rng = [], [], [ridge.logits], np.random.default_rng([seed, len(y)])
-    for habit in habits_for(schema.output):
-        log = LogScale.learn(y) if habit.takes_logs else None
-        fits = population.fitted(habit, log.scores(y) if log else targets, rng)
+    for habit in plan.habits:
+        lesson = habit.lesson(y, targets)
+        fits = population.fitted(habit, lesson, rng)
         own = np.empty_like(ridge.logits)
         for fit, (_, held) in zip(fits, folds, strict=True):
             own[held] = logits_of(fit, x[held])
-        log = log and log.unbiased(own, y)
+        log = lesson.log and lesson.log.unbiased(own, y)
         networks.append(fits)
         logs.append(log)
         unseen.append((log.targets(own) - shift) / scale if log else own)

@@ -14,6 +14,7 @@ from jaxnn.models.layers import squash
 from jaxnn.shapes import Matrix, RowNumbers
 from jaxnn.tables.auto.effects import Effects, slopes_within_labels
 from jaxnn.tables.auto.encoding import Encoding, has_many_labels
+from jaxnn.tables.auto.networks import plan_for
 from jaxnn.tables.ridge import ridge_path
 from jaxnn.tables.schema import Schema
 from jaxnn.training.fit import solve
@@ -39,13 +40,14 @@ def regress(
     schema: Schema, rows: Data, folds: list[tuple[RowNumbers, RowNumbers]], seed: int
 ) -> Regressed:
     values, effects = rows.x, Effects((), ())
-    design = _Design(schema, Encoding.learn(values, schema.columns), rows, values[:, :0], seed)
+    encoding = Encoding.learn(values, schema.columns, plan_for(schema.output).ramps)
+    design = _Design(schema, encoding, rows, values[:, :0], seed)
     columns = enumerate(schema.columns)
     if sizes := {at: len(own.categories or ()) for at, own in columns if has_many_labels(own)}:
         residuals = design.left_to_labels(list(sizes))
         effects = Effects.learn(values, sizes, *residuals)
         unaided = effects.cross_fitted(values, folds, *residuals)
-        encoding = design.encoding.with_numbers(unaided, first=len(schema.columns))
+        encoding = encoding.with_numbers(unaided, first=len(schema.columns))
         design = replace(design, encoding=encoding, added=unaided)
     fit, logits = design.cross_validated()
     return Regressed(fit, design.encoding, effects, design.added, logits)
