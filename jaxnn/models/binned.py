@@ -68,8 +68,12 @@ class BinnedMLP(Network):
 
     def net_input(self, params: BinnedParams, x: Array) -> Any:
         """`logits` in NumPy or in JAX, as `x` comes."""
+        return self.from_features(params, centred_features(params.bins, x))
+
+    def from_features(self, params: BinnedParams, features: Array) -> Any:
+        """The logits for `centred_features`, which networks with the same bins can share."""
         layers = [Layer(weight * weight.shape[1] ** -0.5, bias) for weight, bias in params.layers]
         # On the weights and not the features, which then need no gradient.
         factors = params.factors * params.bins.scale
         layers[0] = layers[0]._replace(weight=layers[0].weight * factors[None, :])
-        return self.forward(tuple(layers), centred_features(params.bins, x))
+        return self.forward(tuple(layers), features)

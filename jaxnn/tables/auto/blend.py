@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from jaxnn.data import as_columns
+from jaxnn.models.binned import BinnedMLP, centred_features
 from jaxnn.models.layers import squash
 from jaxnn.runtime.memory import for_each_chunk, row_chunks
 from jaxnn.shapes import Matrix, PerRow
@@ -17,7 +18,7 @@ from jaxnn.tables.auto.logarithms import LogScale
 from jaxnn.training.results.fit import Fit
 from jaxnn.training.results.population import Population
 
-_PIECE = 4096  # Rows.
+_PIECE, _CACHED_ROWS = 4096, 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +53,7 @@ class Blend:
             x = self.encoding.for_networks(own)
             for weight, fits, log in zip(of_networks, self.networks, self.logs, strict=True):
                 if weight:
-                    mean = np.mean([logits_of(fit, x) for fit in fits], axis=0)
+                    mean = logits_of(fits, x).mean(axis=0)
                     mean = (log.targets(mean) - self.shift) / self.scale if log else mean
                     logits[rows] += weight * (mean - self.base)
 
@@ -96,7 +97,14 @@ class Blend:
         )
 
 
-def logits_of(network: Fit, x: Matrix) -> Matrix:
-    """In float32, a row's last digit would depend on how many others came with it."""
-    pieces = (network.logits(x[rows], dtype="float64") for rows in row_chunks(x, _PIECE))
-    return as_columns(np.concatenate(list(pieces)))
+def logits_of(networks: Sequence[Fit], x: Matrix) -> np.ndarray:
+    """`(networks, rows, outputs)`, for networks with the same bins.
+
+    In float32, a row's last digit would depend on how many others came with it.
+    """
+    model, members = cast(BinnedMLP, networks[0].model), [fit.params for fit in networks]
+    logits = np.empty((len(members), len(x), networks[0].problem.n_outputs))
+    for rows in row_chunks(x, _CACHED_ROWS):
+        features = centred_features(members[0].bins, x[rows].astype(float))
+        logits[:, rows] = [model.from_features(params, features) for params in members]
+    return logits

@@ -46,7 +46,7 @@ def fit_blend(
         fits = population.fitted(habit, lesson, rng)
         own = np.empty_like(ridge.logits)
         for fit, (_, held) in zip(fits, folds, strict=True):
-            own[held] = logits_of(fit, x[held])
+            own[held] = logits_of([fit], x[held])[0]
         log = lesson.log and lesson.log.unbiased(own, y)
         networks.append(fits)
         logs.append(log)
