@@ -70,7 +70,7 @@ class BinnedMLP(Network):
         """`logits` in NumPy or in JAX, as `x` comes."""
         return self.from_features(params, centred_features(params.bins, x))
 
-    def from_features(self, params: BinnedParams, features: Array) -> Any:
+    def from_features(self, params: BinnedParams, features: Any) -> Any:
         """The logits for `centred_features`, which networks with the same bins can share."""
         layers = [Layer(weight * weight.shape[1] ** -0.5, bias) for weight, bias in params.layers]
         # On the weights and not the features, which then need no gradient.
