@@ -5,6 +5,7 @@ from scipy import special, stats
 
 import jaxnn as jn
 from jaxnn import Layer, metrics, testing
+from jaxnn.costs.positive import StandardPoisson
 from jaxnn.testing import Case
 
 LOGISTIC = jn.LogisticRegression()
@@ -144,3 +145,15 @@ def test_a_loss_takes_numpy_float64_targets_without_a_warning(cost):
     outputs, targets = np.array([1.0, 3.0]), np.array([1.0, 4.0])
     narrow = cost.loss(outputs.astype(np.float32), targets.astype(np.float32))
     np.testing.assert_allclose(cost.loss(outputs, targets), narrow, rtol=1e-5)
+
+
+@pytest.mark.parametrize("spread", [0.01, 0.5, 2])
+def test_standard_poisson_is_half_the_deviance_over_the_squared_spread(spread):
+    amounts, means = np.array([0, 0.5, 1, 3]), np.array([0.2, 1, 1, 2])
+    loss = StandardPoisson(spread).loss(np.log(means) / spread, (amounts - 1) / spread)
+    assert np.asarray(loss) * spread**2 == pytest.approx(special.kl_div(amounts, means), abs=1e-6)
+
+
+def test_standard_poisson_without_a_spread_is_the_squared_error_however_far_the_output():
+    value, slope = jax.value_and_grad(StandardPoisson(0.0).loss)(997.0, -3.0)
+    assert (value, slope) == (500_000, 1000)

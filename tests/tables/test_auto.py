@@ -3,11 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import log_loss, root_mean_squared_error
 
 from jaxnn.sklearn import TableClassifier, TableRegressor
 from jaxnn.tables.auto.intervals import Errors
+from jaxnn.tables.auto.weighing import carried_on
 
 TRAIN, TEST = slice(1000), slice(1000, None)
 RNG = np.random.default_rng(0)
@@ -76,6 +78,29 @@ def test_a_skewed_target_gets_its_mean_and_intervals_that_follow_its_spread():
     is_covered = (low <= y[TEST]) & (y[TEST] <= high)
     for rows in (X.a[TEST] < 0, X.a[TEST] >= 0):
         assert 0.86 < is_covered[rows].mean() < 0.94
+
+
+@pytest.mark.long
+def test_counts_with_many_zeros_get_nearer_their_mean_than_boosting_does():
+    mean = np.exp(X.a - X.b / 2).to_numpy()
+    counts = np.random.default_rng(3).poisson(mean)
+    model = TableRegressor().fit(X[TRAIN], counts[TRAIN])
+    boosted = HistGradientBoostingRegressor(loss="poisson").fit(X[TRAIN], counts[TRAIN])
+    of_poisson = model.table_model_.learner.predict(X[TEST].to_numpy(), weights=[0, 1, 0])
+    assert of_poisson.min() > 0
+    for ours in (model.predict(X[TEST]), of_poisson):
+        assert np.abs(ours - mean[TEST]).sum() < np.abs(boosted.predict(X[TEST]) - mean[TEST]).sum()
+
+
+@pytest.mark.long
+def test_a_small_spread_on_a_large_amount_is_learned_as_well_as_without_it():
+    y = np.abs(X.a) + 0.1 * NOISE
+    assert error(TableRegressor(), X, y + 1e9) < 1.05 * error(TableRegressor(), X, y) < 0.12
+
+
+def test_a_network_that_stopped_keeps_its_last_cost():
+    costs = np.array([[3, 2, np.nan, np.nan], [4, 3, 2, 1]])
+    assert carried_on(costs).tolist() == [[3, 2, 2, 2], [4, 3, 2, 1]]
 
 
 def test_too_few_errors_give_no_false_interval():
