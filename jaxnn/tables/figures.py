@@ -11,7 +11,6 @@ from jaxnn.data import Data
 from jaxnn.models import Layer
 from jaxnn.plot import style
 from jaxnn.tables.auto.blend import Blend
-from jaxnn.tables.auto.weighing import carried_on
 from jaxnn.tables.dataset import Dataset
 from jaxnn.tables.report import Report
 from jaxnn.training.results.fit import Fit
@@ -54,7 +53,7 @@ def _of_costs(report: Report) -> Figure:
         curves = (history.cost, history.validation_cost)
         for name, costs, dashes in zip(names, curves, ("solid", "dashed"), strict=True):
             if costs is not None:
-                mean = carried_on(costs).mean(axis=0)
+                mean = np.mean(costs, axis=0, dtype=float)
                 loss = mean if report.model.schema.classes else np.sqrt(2 * np.abs(mean))
                 label = f"recipe {number}: {name}" if len(groups) > 1 else name
                 [legend[label]] = axes.plot(history.steps, loss, color=colour, linestyle=dashes)

@@ -9,7 +9,6 @@ from sklearn.metrics import log_loss, root_mean_squared_error
 
 from jaxnn.sklearn import TableClassifier, TableRegressor
 from jaxnn.tables.auto.intervals import Errors
-from jaxnn.tables.auto.weighing import carried_on
 
 TRAIN, TEST = slice(1000), slice(1000, None)
 RNG = np.random.default_rng(0)
@@ -98,9 +97,12 @@ def test_a_small_spread_on_a_large_amount_is_learned_as_well_as_without_it():
     assert error(TableRegressor(), X, y + 1e9) < 1.05 * error(TableRegressor(), X, y) < 0.12
 
 
-def test_a_network_that_stopped_keeps_its_last_cost():
-    costs = np.array([[3, 2, np.nan, np.nan], [4, 3, 2, 1]])
-    assert carried_on(costs).tolist() == [[3, 2, 2, 2], [4, 3, 2, 1]]
+@pytest.mark.long
+@pytest.mark.parametrize("seed", [0, 1, 3])
+def test_it_finds_a_checkerboard_of_which_no_column_gives_a_hint(seed):
+    x = np.random.default_rng(seed).uniform(-1, 1, (4000, 8))
+    y = np.floor(3 * x[:, :2]).sum(axis=1) % 2
+    assert TableClassifier().fit(x[:2000], y[:2000]).score(x[2000:], y[2000:]) > 0.9
 
 
 def test_too_few_errors_give_no_false_interval():

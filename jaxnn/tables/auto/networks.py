@@ -18,7 +18,6 @@ from jaxnn.training.networks.selecting_adam import selecting_adam
 from jaxnn.training.recipe.optimizer import Optimizer, Schedule
 from jaxnn.training.recipe.recipe import Recipe
 from jaxnn.training.recipe.status import Interrupted
-from jaxnn.training.recipe.stopping import Patience
 from jaxnn.training.recipe.validation import Validation
 from jaxnn.training.results.fit import Fit
 
@@ -42,21 +41,14 @@ class Plan(NamedTuple):
     ramps: int  # The most for a number.
     hidden: tuple[int, ...]
     steps: int  # For 3,000 rows.
-    stop: Patience | None
     habits: tuple[Habit, Habit]
 
 
-# Classes often turn on a sharp threshold, which needs fine ramps.
-_FOR_CLASSES = Plan(
-    32, (64, 48), 900, Patience(6), (Habit(0.12, 0.05, 0.3), Habit(0.15, 4.0, 0.05))
-)
-# A few large errors sway a held-out cost, which may fall again long after it has stalled.
+# Classes often turn on a sharp threshold, which needs fine ramps. An interaction such as a
+# checkerboard shows only after a long stall, so no fit stops early, and more decay hides it.
+_FOR_CLASSES = Plan(32, (64, 48), 900, (Habit(0.12, 0.05, 0.15), Habit(0.15, 4.0, 0.05)))
 _FOR_NUMBERS = Plan(
-    16,
-    (96, 64),
-    1100,
-    None,
-    (Habit(0.1, 0.05, 0.02, of_the_mean), Habit(0.3, 0.5, 0.02, of_logarithms)),
+    16, (96, 64), 1100, (Habit(0.1, 0.05, 0.02, of_the_mean), Habit(0.3, 0.5, 0.02, of_logarithms))
 )
 
 
@@ -113,9 +105,7 @@ class Networks:
             memory=steps / 10,
         )
         held_out = Validation(1 / self.folds, checks=_CHECKS, seed=self.seed, part=fold)
-        return Recipe(
-            optimizer, steps=steps, batch_size=_BATCH, validation=held_out, stop=self.plan.stop
-        )
+        return Recipe(optimizer, steps=steps, batch_size=_BATCH, validation=held_out)
 
     def _start(self, rng: np.random.Generator) -> BinnedParams:
         fan_ins = (len(self.bins.source), *self.plan.hidden)

@@ -1,23 +1,15 @@
 """Weighs several models by their outputs for rows that they were not trained on."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from jaxnn.shapes import PerRow
 from jaxnn.training.regression import likelihood
 from jaxnn.training.results.fit import Fit
-from jaxnn.training.results.population import Population
 
 _PRIOR = 2.0  # Draws the weights together, by as much as a few rows would.
 _INSISTS = 1e3
-
-
-def carried_on(costs: Any) -> np.ndarray:
-    """`(fits, checks)`, where a fit that has stopped keeps its last cost in place of NaN."""
-    places = np.where(np.isfinite(costs), np.arange(costs.shape[1]), 0)
-    return np.take_along_axis(costs.astype(float), np.maximum.accumulate(places, axis=1), axis=1)
 
 
 def luck_of(fits: Sequence[Fit]) -> float:
@@ -26,7 +18,7 @@ def luck_of(fits: Sequence[Fit]) -> float:
     Without luck, each would have been kept at the check that is best for the other folds.
     On larger tables it counts for less, as their average gains more than each one's cost shows.
     """
-    costs = carried_on(Population.of(fits).history.validation_cost)
+    costs = np.array([fit.history.validation_cost for fit in fits], float)
     picks = (costs.sum(axis=0) - costs).argmin(axis=1)
     luck = np.mean(costs[np.arange(len(costs)), picks] - costs.min(axis=1))
     return float(luck / (1 + (fits[0].problem.n_rows or 0) / 1000))
