@@ -36,12 +36,12 @@ def figures(report: Report) -> dict[str, Figure]:
 
 
 def _of_costs(report: Report) -> Figure:
-    """In the units of the report's loss, and for auto as means over the folds."""
+    """In the units of the report's loss if it can be, and for auto as means over the folds."""
     learner, (figure, [[axes]]) = report.model.learner, style.panels()
     groups: Sequence[Sequence[Fit]] = [[learner]] if isinstance(learner, Fit) else learner.networks
     first, unit = groups[0][0], report.loss_name
-    if isinstance(learner, Blend) and learner.errors:  # Some of its networks learn logarithms.
-        unit += " in standard deviations"
+    if isinstance(learner, Blend) and learner.errors:  # Its recipes have different costs.
+        unit = "error, on each recipe's own scale"
     names = ["training rows", "held-out rows"]
     if np.any(as_cost(first.cost_function).l2):
         names[0] += ", with the penalty"
@@ -57,6 +57,8 @@ def _of_costs(report: Report) -> Figure:
                 loss = mean if report.model.schema.classes else np.sqrt(2 * np.abs(mean))
                 label = f"recipe {number}: {name}" if len(groups) > 1 else name
                 [legend[label]] = axes.plot(history.steps, loss, color=colour, linestyle=dashes)
+    low, high = axes.get_ylim()
+    axes.set_ylim(low, high + 0.08 * len(legend) * (high - low))  # Room for the legend.
     axes.xaxis.get_major_locator().set_params(integer=True, nbins=5)
     style.plain_ticks(axes.xaxis, axes.yaxis)
     style.finish(axes, "step", unit, legend)
