@@ -46,9 +46,9 @@ class Plan(NamedTuple):
 
 # Classes often turn on a sharp threshold, which needs fine ramps. An interaction such as a
 # checkerboard shows only after a long stall, so no fit stops early, and more decay hides it.
-_FOR_CLASSES = Plan(32, (64, 48), 900, (Habit(0.12, 0.05, 0.15), Habit(0.15, 4.0, 0.05)))
+_FOR_CLASSES = Plan(32, (48, 32), 900, (Habit(0.12, 0.05, 0.1), Habit(0.15, 4.0, 0.05)))
 _FOR_NUMBERS = Plan(
-    16, (96, 64), 1100, (Habit(0.1, 0.05, 0.02, of_the_mean), Habit(0.3, 0.5, 0.02, of_logarithms))
+    16, (64, 48), 1100, (Habit(0.1, 0.05, 0.02, of_the_mean), Habit(0.3, 0.5, 0.02, of_logarithms))
 )
 
 
