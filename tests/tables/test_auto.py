@@ -50,6 +50,13 @@ def test_far_targets_are_clipped_only_if_the_inputs_do_not_foretell_them():
 
 
 @pytest.mark.long
+def test_far_targets_at_both_ends_of_a_column_are_kept():
+    y = NOISE + 5000 * (X.a.abs() > 2.45)
+    model = TableRegressor().fit(X[TRAIN], y[TRAIN])
+    assert not model.notes_ and model.score(X[TEST], y[TEST]) > 0.5
+
+
+@pytest.mark.long
 def test_a_number_that_goes_with_many_labels_gets_its_slope_within_them():
     product = X.index % 100
     usual = np.random.default_rng(2).uniform(5, 100, 100)[product]

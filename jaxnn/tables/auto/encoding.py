@@ -69,6 +69,9 @@ class Number:
         own, is_gap = self._filled(values)
         return [(own - self.median) / self.deviation, *([is_gap] if self.has_gaps else [])]
 
+    def ramps(self, values: Matrix) -> Matrix:
+        return np.clip(self.for_networks(values)[0][:, None] - np.arange(len(self.edges) - 1), 0, 1)
+
     def for_networks(self, values: Matrix) -> list[PerRow]:
         """Its place among the edges; its squashed distance from the median; whether it is a gap."""
         own, is_gap = self._filled(values)

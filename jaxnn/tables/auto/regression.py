@@ -37,11 +37,16 @@ class Regressed(NamedTuple):
 
 
 def regress(
-    schema: Schema, rows: Data, folds: list[tuple[RowNumbers, RowNumbers]], seed: int
+    schema: Schema,
+    rows: Data,
+    folds: list[tuple[RowNumbers, RowNumbers]],
+    seed: int,
+    is_curved: bool = False,
 ) -> Regressed:
+    """If it `is_curved`, each number's ramps are inputs too."""
     values, effects = rows.x, Effects((), ())
     encoding = Encoding.learn(values, schema.columns, plan_for(schema.output).ramps)
-    design = _Design(schema, encoding, rows, values[:, :0], seed)
+    design = _Design(schema, encoding, rows, values[:, :0], seed, is_curved)
     columns = enumerate(schema.columns)
     if sizes := {at: len(own.categories or ()) for at, own in columns if has_many_labels(own)}:
         residuals = design.left_to_labels(list(sizes))
@@ -62,6 +67,7 @@ class _Design:
     rows: Data
     added: Matrix  # Columns after the table's own.
     seed: int
+    is_curved: bool
 
     def left_to_labels(self, columns: list[int]) -> tuple[Matrix, Matrix]:
         """A regression's errors, and their variances but for a common factor.
@@ -108,7 +114,9 @@ class _Design:
         return Data(self._inputs(self._used), self.rows.y[self._used])
 
     def _inputs(self, rows: RowNumbers) -> Matrix:
-        return self.encoding.for_regression(np.hstack([self.rows.x[rows], self.added[rows]]))
+        values = np.hstack([self.rows.x[rows], self.added[rows]])
+        ramps = [own.ramps(values) for own in self.encoding.numbers if self.is_curved]
+        return np.hstack([self.encoding.for_regression(values), *ramps])
 
     def _times(self, weight: Matrix) -> Matrix:
         """For all of the rows."""
