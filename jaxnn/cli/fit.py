@@ -98,6 +98,7 @@ def fit(
         out / _MODEL, settings=settings.for_estimator(), fitted={"notes_": dataset.notes + notes}
     )
     report, written = Report(fitted, dataset, seed), [_MODEL, _REPORT]
+    notes = notes + (fitted.cautions(dataset.held_out) if dataset.held_out else [])
     say(*notes)
     fit_report.show_scores(report, balanced)
     more: dict[str, Any] = {"notes": dataset.notes + notes}

@@ -48,7 +48,7 @@ def predict(
     source = fitted.schema.read(table, reading)
     kept = source.text(source.find_all(keep or (), "keep"))
     rows, notes = fitted.schema.rows_of(source)
-    for note in notes:
+    for note in notes + fitted.cautions(rows):
         complain(note)
 
     outputs = fitted.outputs(rows)

@@ -120,6 +120,8 @@ class _TableEstimator(BaseEstimator):
                     f"{column.fill!r}. They all count as an average label.",
                     stacklevel=3,
                 )
+        for caution in self.table_model_.cautions(rows):
+            warnings.warn(caution, stacklevel=3)
         return rows
 
 

@@ -19,6 +19,7 @@ from jaxnn.tables.schema import Schema
 from jaxnn.tables.settings import Settings
 from jaxnn.training.results.fit import Fit
 from jaxnn.training.results.population import Population
+from jaxnn.wording import counted
 
 _PIECE = 16_384  # Rows, whose inputs are made at once.
 
@@ -64,6 +65,16 @@ class TableModel:
         pieces = (self.schema.encoded(rows.take(part)) for part in row_chunks(rows.x, _PIECE))
         outputs = [self.learner.predict(own.x, own.h, dtype="float64") for own in pieces]
         return self.shaped(np.concatenate(outputs))
+
+    def cautions(self, rows: Data) -> list[str]:
+        """About rows for which auto's numbers, and so its intervals, stop following the inputs."""
+        if not isinstance(self.learner, Blend) or self.schema.classes:
+            return []
+        return [
+            f"{self.schema.columns[at].name!r} has {counted(count, 'value')} far outside its "
+            "training range. auto follows no trend so far, so those predictions may be well off."
+            for at, count in self.learner.encoding.out_of_reach(rows.x).items()
+        ]
 
     def shaped(self, outputs: PerRow | Matrix) -> PerRow | Matrix:
         return metrics.per_class(outputs) if self.schema.classes else outputs

@@ -82,6 +82,15 @@ def test_auto_reports_its_regression_intervals_and_columns_in_plain_numbers(jaxn
     assert list(rises) == ["age", "town", "noise"] and abs(rises["noise"]) < rises["town"] / 4
 
 
+@pytest.mark.long
+def test_auto_names_a_column_that_goes_further_than_it_follows(jaxnn, fit):
+    table = TABLE.assign(age=TABLE.age.mask(TABLE.index >= 1398, 50))
+    out, report = fit(SIGNAL, "--model", "auto", table=table)
+    caution = "'age' has 2 values far outside its training range"
+    assert caution in out and caution in report["notes"][-1]
+    assert caution in jaxnn("predict", MODEL, "test.csv")[2]
+
+
 def test_the_held_out_curve_is_drawn_but_the_file_keeps_no_rows(fit):
     _, report = fit(SIGNAL)
     saved = jn.load(MODEL)

@@ -213,6 +213,7 @@ def test_columns_named_by_numbers_are_matched_by_name_and_truths_are_numbers():
         ("10:30", "1970-01-01 10:30"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*far outside its training range")
 def test_what_pandas_would_misread(auto, written, meant):
     days = auto._rows(RAW[:1].assign(sold=written)).x[0, -1]
     assert days == pytest.approx(pd.Timestamp(meant).timestamp() / 86_400, abs=1e-9)

@@ -38,7 +38,8 @@ def test_it_keeps_up_with_a_regression_on_a_line(noise):
 def test_outliers_in_the_inputs_and_the_target_cost_little():
     x, y = X.copy(), LINE + NOISE
     x.iloc[[3, 2000], [0, 1]], y[7] = [[1e12, 0], [0, -1e300]], 1e9
-    assert error(TableRegressor(), x, y) < 1.07
+    with pytest.warns(UserWarning, match="'b' has 1 value far outside"):
+        assert error(TableRegressor(), x, y) < 1.07
 
 
 @pytest.mark.long

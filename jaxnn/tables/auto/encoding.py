@@ -87,11 +87,16 @@ class Number:
         each = each if len(self.edges) > 2 else [(1, False, _FLAG_SCALE)]
         return [*each, (1, False, _FLAG_SCALE)] if self.has_gaps else each
 
-    def _filled(self, values: Matrix) -> tuple[PerRow, PerRow]:
+    @property
+    def reach(self) -> tuple[float, float]:
         """A trend goes on for the width of the training range, and no outlier pulls beyond that."""
-        own, (low, high) = _part(values, self.column, self.part), self.edges[[0, -1]]
+        low, high = self.edges[[0, -1]]
+        return 2 * low - high, 2 * high - low
+
+    def _filled(self, values: Matrix) -> tuple[PerRow, PerRow]:
+        own = _part(values, self.column, self.part)
         is_gap = np.isnan(own)
-        return np.where(is_gap, self.median, own).clip(2 * low - high, 2 * high - low), is_gap
+        return np.where(is_gap, self.median, own).clip(*self.reach), is_gap
 
 
 @dataclass(frozen=True)
@@ -159,6 +164,15 @@ class Encoding:
     @classmethod
     def restored(cls, numbers: Any, categories: Any) -> Encoding:
         return cls([Number(**own) for own in numbers], [Category(**own) for own in categories])
+
+    def out_of_reach(self, values: Matrix) -> dict[int, int]:
+        """How many of a table's values are clipped, for each column that has any."""
+        counts = {}
+        for own in self.numbers:
+            if own.part is None and own.column < values.shape[1]:  # Effects come after those.
+                column, (low, high) = values[:, own.column], own.reach
+                counts[own.column] = int(np.count_nonzero((column < low) | (column > high)))
+        return {column: count for column, count in counts.items() if count}
 
     def for_regression(self, values: Matrix) -> Matrix:
         """Standard scores and flags."""
