@@ -157,3 +157,22 @@ def test_standard_poisson_is_half_the_deviance_over_the_squared_spread(spread):
 def test_standard_poisson_without_a_spread_is_the_squared_error_however_far_the_output():
     value, slope = jax.value_and_grad(StandardPoisson(0.0).loss)(997.0, -3.0)
     assert (value, slope) == (500_000, 1000)
+
+
+def test_standard_poisson_table():
+    testing.check_table(
+        StandardPoisson(0.5),
+        [Case(x=[0], y=[-2], expected=4), Case(x=[0], y=[2], expected=4 * (2 * np.log(2) - 1))],
+    )
+
+
+def test_standard_poisson_is_a_negative_log_density():
+    def log_density(y, outputs):
+        amounts, means = 1 + y / 2, np.exp(outputs / 2)
+        return -4 * special.kl_div(amounts, means)
+
+    def targets(rng, shape):
+        return 2 * (rng.poisson(1, shape) - 1.0)
+
+    testing.verify_cost(StandardPoisson(0.5), log_density, targets=targets)
+    testing.check_derivatives(StandardPoisson(0.5), targets=targets)
