@@ -69,10 +69,9 @@ def _without_strays(
     y = rows.y.clip(*ordinary_range(rows.y))
     if not (count := int((is_far := y != rows.y).sum())):
         return y, []
-    scores = regress(schema, replace(rows, y=1.0 * is_far), folds, seed, is_curved=True).logits[
-        :, 0
-    ]
-    if metrics.auc(is_far, scores) > 0.5 + 2.5 / (12 * count) ** 0.5:  # In standard errors.
+    ridge = regress(schema, replace(rows, y=1.0 * is_far), folds, seed, is_curved=True)
+    by_luck = 0.5 + 2.5 / (12 * count) ** 0.5  # Random strays pass this about one time in 40.
+    if metrics.auc(is_far, ridge.logits[:, 0]) > by_luck:
         return rows.y, []
     return y, [
         f"Clipped {counted(count, 'value')} of {schema.target}, such as "
